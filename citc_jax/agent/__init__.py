@@ -1,0 +1,1 @@
+"""The network, its rollouts, the regret estimator and REINFORCE."""

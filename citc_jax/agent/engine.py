@@ -1,0 +1,56 @@
+"""How the network is run on a kind of hardware. No choice here changes a result beyond rounding."""
+
+from dataclasses import dataclass, replace
+from typing import TypeVar
+
+import jax
+import numpy as np
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+from citc_jax.agent.lowering import Lowering, Native, Products
+from citc_jax.agent.network import Params, PolicyNetwork
+from citc_jax.world.grid import State, World
+
+Tree = TypeVar("Tree")
+AXIS = "devices"
+
+
+@dataclass(frozen=True)
+class Engine:
+    """A static argument of jitted functions. A *row* is one observation."""
+
+    lowering: Lowering
+    precision: str  # of matrix products, as `jax.default_matmul_precision` names it
+    capacity: int  # the most rows whose activations are held at once
+    chunk: int  # rows to a pass, when there are more than `capacity`
+    min_batch: int  # a pass over fewer rows than this is hardly faster
+    devices: tuple[jax.Device, ...]  # those that share the work
+
+    @property
+    def mesh(self) -> Mesh:
+        return Mesh(np.array(self.devices), (AXIS,))
+
+    def alone(self) -> "Engine":
+        """This engine, for work that stays on one device."""
+        return replace(self, devices=self.devices[:1])
+
+    def place(self, tree: Tree) -> Tree:
+        """A copy on every device, as jitted functions return their results."""
+        return jax.device_put(tree, NamedSharding(self.mesh, PartitionSpec()))
+
+    def logits(self, world: World, params: Params, states: State, previous: jax.Array) -> jax.Array:
+        """[row, action], from states [row] and previous actions [row]."""
+        network = PolicyNetwork(lowering=self.lowering)
+        with jax.default_matmul_precision(self.precision):
+            observations = jax.vmap(world.observe)(states)
+            return jax.numpy.asarray(network.apply({"params": params}, observations, previous))
+
+
+def default_engine(world: World, precision: str = "default") -> Engine:
+    """The fastest known engine for JAX's current back end."""
+    devices = tuple(jax.local_devices())
+    if devices[0].platform == "cpu":
+        # Chunks small enough for a core's cache. All precisions are float32 here.
+        return Engine(Products(), "highest", capacity=512, chunk=128, min_batch=64, devices=devices)
+    rows = 2**23 // world.size**2  # About 5 GB of activations.
+    return Engine(Native(), precision, rows, rows // 4, min_batch=2048, devices=devices[:1])

@@ -1,0 +1,77 @@
+"""The regret estimator that training and chains share."""
+
+import functools
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from citc_jax.agent.engine import Engine
+from citc_jax.agent.network import Params
+from citc_jax.agent.policy import per_step_actor, tabulated_actor
+from citc_jax.agent.rollout import Episodes, rewards_to_go, rollout
+from citc_jax.world.task import Goals, Task, sample_starts, subsample_goals
+
+
+@dataclass(frozen=True, kw_only=True)
+class Estimator:
+    """The static settings of `estimate_regret`."""
+
+    engine: Engine
+    num_envs: int
+    random_goals: int | None = None  # draw this many goals beside the first; None uses them all
+    path: str = "auto"  # `table`, `per_step`, or `auto` for the cheaper
+
+    def num_goals(self, task: Task) -> int:
+        """How many goals one estimate plays."""
+        available = len(task.goals.cells)
+        return available if self.random_goals is None else min(available, 1 + self.random_goals)
+
+    def rows(self, task: Task) -> dict[str, int]:
+        """What each path costs, in observations through the network."""
+        return {
+            "table": self.num_goals(task) * task.world.num_cells,
+            "per_step": task.horizon * max(self.num_envs, self.engine.min_batch),
+        }
+
+    def chosen_path(self, task: Task) -> str:
+        rows = self.rows(task)
+        return min(rows, key=rows.__getitem__) if self.path == "auto" else self.path
+
+
+class Estimate(NamedTuple):
+    regret: jax.Array  # float32 []: unbiased for G(w)
+    gradient: Params  # −∇(equation 9)
+    goals: Goals  # the start distribution that was played
+    episodes: Episodes
+    table: jax.Array | None  # the policy table of `goals`, on the table path
+
+
+@functools.partial(jax.jit, static_argnames="estimator")
+def estimate_regret(key: jax.Array, params: Params, task: Task, estimator: Estimator) -> Estimate:
+    """The regret and the REINFORCE descent direction, from one on-policy episode an environment.
+
+    Equation 9 is (1/B) Σ_episodes Σ_t reward-to-go_t · log π(a_t | s_t, a_(t−1)). It has no
+    weight γ^(t−1), so it ascends the return's gradient exactly only at γ = 1.
+    """
+    world, goals = task.world, task.goals
+    goal_key, start_key, action_key = jax.random.split(key, 3)
+    if estimator.num_goals(task) < len(goals.cells):
+        goals = subsample_goals(goal_key, goals, estimator.num_goals(task) - 1)
+    if estimator.chosen_path(task) == "table":
+        actor = tabulated_actor(params, world, goals.cells, estimator.engine)
+    else:
+        actor = per_step_actor(params, world, estimator.engine)
+
+    starts = sample_starts(start_key, world, goals, estimator.num_envs)
+    episodes = rollout(action_key, world, actor.policy, starts, task.horizon)
+    to_go = rewards_to_go(episodes.reward, task.gamma)
+    best = task.best_return[world.cell_at(starts.cheese), world.cell_at(starts.mouse)]
+    return Estimate(
+        regret=jnp.mean(best - to_go[0]),
+        gradient=actor.score(episodes, -to_go / estimator.num_envs),
+        goals=goals,
+        episodes=episodes,
+        table=actor.table,
+    )

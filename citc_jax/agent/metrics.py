@@ -1,0 +1,32 @@
+"""The exact description of a policy that a run logs."""
+
+import dataclasses
+
+import jax
+import optax
+
+from citc_jax.agent.engine import Engine
+from citc_jax.agent.network import Params
+from citc_jax.agent.policy import policy_table
+from citc_jax.world.grid import NO_ACTION
+from citc_jax.world.phases import phase_distances
+from citc_jax.world.regret import exact_regret
+from citc_jax.world.task import Task
+
+Metrics = dict[str, jax.Array]
+METRICS = ("regret", "distance_1", "distance_2a", "distance_2b", "distance_3", "weight_norm")
+
+
+@jax.jit
+def table_metrics(params: Params, task: Task, table: jax.Array) -> Metrics:
+    """The `METRICS` of weights whose policy table is at hand."""
+    return {
+        "regret": exact_regret(task, table),
+        **phase_distances(task.world, table[:, :, NO_ACTION]),
+        "weight_norm": optax.tree.norm(params),
+    }
+
+
+def exact_table(params: Params, task: Task, engine: Engine) -> jax.Array:
+    """The policy table in full float32 precision, whatever precision the engine trains in."""
+    return policy_table(params, task.world, dataclasses.replace(engine, precision="highest"))

@@ -1,0 +1,73 @@
+"""Training: REINFORCE with Adam, many updates to a dispatch."""
+
+import functools
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import optax
+
+from citc_jax.agent.estimator import Estimator, estimate_regret
+from citc_jax.agent.metrics import METRICS, Metrics, table_metrics
+from citc_jax.agent.network import Params
+from citc_jax.world.task import Task
+
+MAX_BLOCK = 1024
+"""The most updates in one dispatch."""
+
+
+class Learner(NamedTuple):
+    """All that training carries from one update to the next."""
+
+    step: jax.Array  # int32 []: updates so far
+    params: Params
+    adam: optax.OptState
+
+
+@jax.jit
+def init_learner(params: Params) -> Learner:
+    return Learner(jnp.int32(0), params, optax.scale_by_adam().init(params))
+
+
+def logs_every_update(task: Task, estimator: Estimator) -> bool:
+    """Whether an update tabulates all states, so that exact metrics come almost free."""
+    complete = estimator.num_goals(task) == task.world.num_cells
+    return complete and estimator.chosen_path(task) == "table"
+
+
+def update(
+    key: jax.Array, learner: Learner, task: Task, learning_rate: jax.Array, estimator: Estimator
+) -> tuple[Learner, Metrics]:
+    """One update, and the metrics of the policy *before* it if they come free."""
+    estimate = estimate_regret(key, learner.params, task, estimator)
+    direction, adam = optax.scale_by_adam().update(estimate.gradient, learner.adam)
+    params = optax.tree.add_scale(learner.params, -learning_rate, direction)
+    free = logs_every_update(task, estimator)
+    metrics = table_metrics(learner.params, task, estimate.table) if free else {}
+    return Learner(learner.step + 1, params, adam), metrics
+
+
+@functools.partial(jax.jit, static_argnames="estimator")
+def train_block(
+    key: jax.Array,
+    learner: Learner,
+    task: Task,
+    learning_rate: jax.Array,
+    count: jax.Array,
+    estimator: Estimator,
+) -> tuple[Learner, Metrics]:
+    """Makes `count` ≤ `MAX_BLOCK` updates, and returns their metrics in the first `count` places.
+
+    Update k draws from `fold_in(key, k)`, and `count` is traced, so the same program gives the
+    same weights however a run is cut into blocks.
+    """
+
+    def advance(index: jax.Array, carry: tuple[Learner, Metrics]) -> tuple[Learner, Metrics]:
+        learner, log = carry
+        step_key = jax.random.fold_in(key, learner.step)
+        learner, metrics = update(step_key, learner, task, learning_rate, estimator)
+        return learner, {name: log[name].at[index].set(metrics[name]) for name in log}
+
+    names = METRICS if logs_every_update(task, estimator) else ()
+    log = {name: jnp.zeros(MAX_BLOCK) for name in names}
+    return jax.lax.fori_loop(0, count, advance, (learner, log))

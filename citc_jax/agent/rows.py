@@ -1,0 +1,92 @@
+"""A function of many independent rows, and its gradient, in bounded memory."""
+
+import math
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.sharding import PartitionSpec as P
+from jax.typing import ArrayLike
+
+from citc_jax.agent.engine import AXIS, Engine
+from citc_jax.agent.network import Params
+
+Tree = TypeVar("Tree")
+RowFunction = Callable[[Params, Any], jax.Array]
+"""From weights and a pytree of arrays [row] to an array [row, ...]."""
+
+
+def map_rows(f: RowFunction, params: Params, rows: Any, engine: Engine) -> jax.Array:
+    """`f(params, rows)`, a chunk at a time."""
+    count = _count(rows)
+    if count <= engine.capacity:
+        return f(params, rows)
+    chunks, offsets = math.ceil(count / engine.chunk), np.arange(engine.chunk)
+    chunk = jax.eval_shape(lambda: f(params, _take(rows, offsets)))
+
+    def store(index: jax.Array, outputs: jax.Array, params: Params, rows: Any) -> jax.Array:
+        return outputs.at[index].set(f(params, _take(rows, index * engine.chunk + offsets)))
+
+    zeros = jnp.zeros((chunks, *chunk.shape), chunk.dtype)
+    return jax.lax.collapse(_accumulate(store, engine, chunks, zeros, params, rows), 0, 2)[:count]
+
+
+def pull_rows(
+    f: RowFunction, params: Params, rows: Any, cotangent: jax.Array, engine: Engine
+) -> Params:
+    """The gradient of Σ cotangent · f(params, rows). Rows whose cotangent is 0 cost nothing."""
+    count = _count(rows)
+    needed = jnp.any(cotangent.reshape(count, -1) != 0, axis=1)
+    slots = math.ceil(count / engine.chunk) * engine.chunk
+    order = jnp.flatnonzero(needed, size=slots, fill_value=count).reshape(-1, engine.chunk)
+
+    def add(index: jax.Array, total: Params, *operands: Any) -> Params:
+        params, rows, cotangent, order = operands
+        _, pull = jax.vjp(lambda p: f(p, _take(rows, order[index])), params)
+        (gradient,) = pull(jnp.take(cotangent, order[index], axis=0, fill_value=0))
+        return jax.tree.map(jnp.add, total, gradient)
+
+    chunks = (needed.sum() + engine.chunk - 1) // engine.chunk
+    zeros = jax.tree.map(jnp.zeros_like, params)
+    return _accumulate(add, engine, chunks, zeros, params, rows, cotangent, order)
+
+
+def vjp_rows(
+    f: RowFunction, params: Params, rows: Any, engine: Engine
+) -> tuple[jax.Array, Callable[[jax.Array], Params]]:
+    """`f(params, rows)`, and the map from a cotangent to the gradient in `params`."""
+    if _count(rows) <= engine.capacity:
+        outputs, pull = jax.vjp(lambda p: f(p, rows), params)
+        return outputs, lambda cotangent: pull(cotangent)[0]
+    outputs = map_rows(f, params, rows, engine)
+    return outputs, lambda cotangent: pull_rows(f, params, rows, cotangent, engine)
+
+
+def _accumulate(
+    add: Callable[..., Tree], engine: Engine, chunks: ArrayLike, zeros: Tree, *operands: Any
+) -> Tree:
+    """Folds `add(index, total, *operands)` over chunks, which the devices take in turn."""
+    devices = len(engine.devices)
+
+    def fold(first: ArrayLike, chunks: ArrayLike, total: Tree, *operands: Any) -> Tree:
+        turns = (chunks - first + devices - 1) // devices
+        return jax.lax.fori_loop(0, turns, lambda i, x: add(first + i * devices, x, *operands), total)
+
+    if devices == 1:
+        return fold(0, chunks, zeros, *operands)
+
+    @jax.shard_map(mesh=engine.mesh, in_specs=P(), out_specs=P(), check_vma=False)
+    def share(*arguments: Any) -> Tree:
+        return jax.lax.psum(fold(jax.lax.axis_index(AXIS), *arguments), AXIS)
+
+    return share(chunks, zeros, *operands)
+
+
+def _take(rows: Tree, indices: ArrayLike) -> Tree:
+    return jax.tree.map(lambda x: jnp.take(x, indices, axis=0, mode="clip"), rows)
+
+
+def _count(rows: Any) -> int:
+    return len(jax.tree.leaves(rows)[0])

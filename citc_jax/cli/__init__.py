@@ -1,0 +1,1 @@
+"""The `citc` command: flags and dispatch."""

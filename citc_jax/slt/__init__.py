@@ -1,0 +1,1 @@
+"""Singular learning theory for any pytree and any loss. Knows no gridworld."""
