@@ -1,18 +1,13 @@
 """How the network is run on a kind of hardware. No choice here changes a result beyond rounding."""
 
-from dataclasses import dataclass, replace
-from typing import TypeVar
+from dataclasses import dataclass
 
 import jax
-import numpy as np
-from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from citc_jax.agent.lowering import Lowering, Native, Products
 from citc_jax.agent.network import Params, PolicyNetwork
+from citc_jax.parallel import Layout, Tree, mesh_of
 from citc_jax.world.grid import State, World
-
-Tree = TypeVar("Tree")
-AXIS = "devices"
 
 
 @dataclass(frozen=True)
@@ -26,17 +21,9 @@ class Engine:
     min_batch: int  # a pass over fewer rows than this is hardly faster
     devices: tuple[jax.Device, ...]  # those that share the work
 
-    @property
-    def mesh(self) -> Mesh:
-        return Mesh(np.array(self.devices), (AXIS,))
-
-    def alone(self) -> "Engine":
-        """This engine, for work that stays on one device."""
-        return replace(self, devices=self.devices[:1])
-
     def place(self, tree: Tree) -> Tree:
-        """A copy on every device, as jitted functions return their results."""
-        return jax.device_put(tree, NamedSharding(self.mesh, PartitionSpec()))
+        """A copy on each of the engine's devices."""
+        return Layout(mesh_of(self.devices)).place(tree)
 
     def logits(self, world: World, params: Params, states: State, previous: jax.Array) -> jax.Array:
         """[row, action], from states [row] and previous actions [row]."""

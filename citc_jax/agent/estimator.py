@@ -1,7 +1,8 @@
 """The regret estimator that training and chains share."""
 
 import functools
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import jax
@@ -11,9 +12,14 @@ from citc_jax.agent.engine import Engine
 from citc_jax.agent.network import Params
 from citc_jax.agent.policy import per_step_actor, tabulated_actor
 from citc_jax.agent.rollout import Episodes, rewards_to_go, rollout
+from citc_jax.parallel import Layout, mesh_of
 from citc_jax.world.task import Goals, Task, sample_starts, subsample_goals
 
+MAX_VMAPPED_STEPS = 2**25
+"""Jobs are vmapped together while their episodes hold no more environment steps than this."""
 
+
+@jax.tree_util.register_static
 @dataclass(frozen=True, kw_only=True)
 class Estimator:
     """The static settings of `estimate_regret`."""
@@ -38,6 +44,18 @@ class Estimator:
     def chosen_path(self, task: Task) -> str:
         rows = self.rows(task)
         return min(rows, key=rows.__getitem__) if self.path == "auto" else self.path
+
+    def for_jobs(self, task: Task, jobs: int) -> tuple["Estimator", Layout]:
+        """This estimator and a layout, for `jobs` independent chains or seeds at once.
+
+        Each job stays on one device, which vmaps as many of its jobs as fit its capacity.
+        """
+        devices = self.engine.devices
+        turns = math.ceil(jobs / len(devices))
+        fitting = self.engine.capacity // self.rows(task)[self.chosen_path(task)]
+        group = min(fitting, MAX_VMAPPED_STEPS // (self.num_envs * task.horizon))
+        layout = Layout(mesh_of(devices[: math.ceil(jobs / turns)]), group=max(group, 1))
+        return replace(self, engine=replace(self.engine, devices=devices[:1])), layout
 
 
 class Estimate(NamedTuple):

@@ -73,13 +73,17 @@ def _dense_conv(x, kernel):
     size, _, _, batch = x.shape
     taps = np.stack([np.eye(size, k=tap - 1, dtype=np.float32) for tap in range(3)])
     matrix = jnp.einsum("ayv,bxu,abio->yxovui", taps, taps, kernel)
-    return (matrix.reshape(-1, x.size // batch) @ x.reshape(-1, batch)).reshape(size, size, -1, batch)
+    return (matrix.reshape(-1, x.size // batch) @ x.reshape(-1, batch)).reshape(
+        size, size, -1, batch
+    )
 
 
 def _patch_conv(x, kernel):
     size = len(x)
     padded = jnp.pad(x, ((1, 1), (1, 1), (0, 0), (0, 0)))
-    patches = jnp.concatenate([padded[a:a + size, b:b + size] for a in range(3) for b in range(3)], 2)
+    patches = jnp.concatenate(
+        [padded[a : a + size, b : b + size] for a in range(3) for b in range(3)], 2
+    )
     matrix = kernel.reshape(-1, kernel.shape[-1]).T
     return jnp.broadcast_to(matrix, (size, size, *matrix.shape)) @ patches
 

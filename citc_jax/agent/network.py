@@ -67,7 +67,9 @@ class PolicyNetwork(nn.Module):
 
     @nn.compact
     def __call__(self, observations: jax.Array, previous_actions: jax.Array) -> jax.Array:
-        chex.assert_rank([observations, previous_actions], [4, 1])  # One previous action may serve all.
+        chex.assert_rank(
+            [observations, previous_actions], [4, 1]
+        )  # One previous action may serve all.
 
         def weights(name: str, inputs: int, outputs: int) -> tuple[jax.Array, jax.Array]:
             return Weights((inputs, outputs), self.initialiser, name=name)()

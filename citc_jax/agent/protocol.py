@@ -1,14 +1,12 @@
 """The gridworld's loss, as the sampler sees it."""
 
 import jax
-from jax.tree_util import Partial, register_static
+from jax.tree_util import Partial
 
 from citc_jax.agent.estimator import Estimator, estimate_regret
 from citc_jax.agent.network import Params
 from citc_jax.world.regret import average_over
 from citc_jax.world.task import Task
-
-register_static(Estimator)
 
 
 def published_loss(task: Task, estimator: Estimator, centre_regrets: jax.Array) -> Partial:

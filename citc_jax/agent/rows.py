@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -10,10 +10,10 @@ import numpy as np
 from jax.sharding import PartitionSpec as P
 from jax.typing import ArrayLike
 
-from citc_jax.agent.engine import AXIS, Engine
+from citc_jax.agent.engine import Engine
 from citc_jax.agent.network import Params
+from citc_jax.parallel import AXIS, Tree, mesh_of
 
-Tree = TypeVar("Tree")
 RowFunction = Callable[[Params, Any], jax.Array]
 """From weights and a pytree of arrays [row] to an array [row, ...]."""
 
@@ -72,12 +72,14 @@ def _accumulate(
 
     def fold(first: ArrayLike, chunks: ArrayLike, total: Tree, *operands: Any) -> Tree:
         turns = (chunks - first + devices - 1) // devices
-        return jax.lax.fori_loop(0, turns, lambda i, x: add(first + i * devices, x, *operands), total)
+        return jax.lax.fori_loop(
+            0, turns, lambda i, x: add(first + i * devices, x, *operands), total
+        )
 
     if devices == 1:
         return fold(0, chunks, zeros, *operands)
 
-    @jax.shard_map(mesh=engine.mesh, in_specs=P(), out_specs=P(), check_vma=False)
+    @jax.shard_map(mesh=mesh_of(engine.devices), in_specs=P(), out_specs=P(), check_vma=False)
     def share(*arguments: Any) -> Tree:
         return jax.lax.psum(fold(jax.lax.axis_index(AXIS), *arguments), AXIS)
 

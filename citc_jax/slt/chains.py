@@ -1,27 +1,18 @@
-"""Many chains at once: vmapped in groups, and spread over devices."""
+"""Many chains at once, many steps to a dispatch."""
 
 import functools
-import math
-from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax.sharding import Mesh
-from jax.sharding import PartitionSpec as P
 from jax.tree_util import Partial
+from jax.typing import ArrayLike
 
+from citc_jax.parallel import Layout, map_jobs
 from citc_jax.slt import sampler as psgld
 from citc_jax.slt.sampler import PSGLD, Chain, Pytree
 
 MAX_BLOCK = 1024
 """The most steps in one dispatch."""
-
-
-class Layout(NamedTuple):
-    """Where chains run. It changes their cost, and not their random numbers."""
-
-    mesh: Mesh | None = None  # a one-dimensional mesh, whose devices share the chains
-    group: int | None = None  # the most chains that one device vmaps together
 
 
 @functools.partial(jax.jit, static_argnames="chains")
@@ -37,9 +28,9 @@ def advance_chains(
     centre: Pytree,
     loss: Partial,
     sampler: PSGLD,
-    first: jax.Array,
-    count: jax.Array,
-    layout: Layout = Layout(),  # noqa: B008
+    first: ArrayLike,
+    count: ArrayLike,
+    layout: Layout,
 ) -> tuple[Chain, jax.Array]:
     """Takes `count` ≤ `MAX_BLOCK` steps, numbered from `first`.
 
@@ -49,49 +40,25 @@ def advance_chains(
 
     `loss` is a `LossEstimator` in a `Partial`, so that the arrays it holds are traced.
     """
-    shared = key, centre, loss, sampler, first, count
-    total = len(chains.position)
-    if layout.mesh is None or layout.mesh.size == 1:
-        return _advance_in_groups(layout.group, jnp.arange(total), chains, shared)
-    axis = layout.mesh.axis_names
-
-    @jax.shard_map(mesh=layout.mesh, in_specs=(P(axis), P(), P()), out_specs=P(), check_vma=False)
-    def share(indices: jax.Array, chains: Chain, shared: tuple) -> tuple[Chain, jax.Array]:
-        mine = jax.tree.map(lambda x: x[indices], chains)
-        results = _advance_in_groups(layout.group, indices, mine, shared)
-        return jax.lax.all_gather(results, axis, tiled=True)
-
-    # Every device takes as many chains as the busiest; the spare ones are thrown away.
-    indices = jnp.arange(math.ceil(total / layout.mesh.size) * layout.mesh.size) % total
-    return jax.tree.map(lambda x: x[:total], share(indices, chains, shared))
-
-
-def _advance_in_groups(
-    group: int | None, indices: jax.Array, chains: Chain, shared: tuple
-) -> tuple[Chain, jax.Array]:
-    size = min(group or len(indices), len(indices))
-    return jax.lax.map(
-        lambda own: _advance(*own, *shared), (indices, chains), batch_size=size if size > 1 else None
-    )
+    keys = jax.vmap(jax.random.fold_in, (None, 0))(key, jnp.arange(len(chains.position)))
+    return map_jobs(_advance, layout, (keys, chains), centre, loss, sampler, first, count)
 
 
 def _advance(
-    index: jax.Array,
-    chain: Chain,
-    key: jax.Array,
+    own: tuple[jax.Array, Chain],
     centre: Pytree,
     loss: Partial,
     sampler: PSGLD,
     first: jax.Array,
     count: jax.Array,
 ) -> tuple[Chain, jax.Array]:
-    chain_key = jax.random.fold_in(key, index)
+    key, start = own
 
-    def step(i: jax.Array, carry: tuple[Chain, jax.Array]) -> tuple[Chain, jax.Array]:
+    def step(index: jax.Array, carry: tuple[Chain, jax.Array]) -> tuple[Chain, jax.Array]:
         chain, losses = carry
-        step_key = jax.random.fold_in(chain_key, first + i)
+        step_key = jax.random.fold_in(key, first + index)
         moved, value = psgld.step(step_key, chain, centre, loss, sampler)
-        finite = jnp.isfinite(chain.position + chain.mean_square).all()
-        return moved, losses.at[i].set(jnp.where(finite, value, jnp.nan))
+        finite = jnp.isfinite(jnp.sum(chain.position + chain.mean_square))
+        return moved, losses.at[index].set(jnp.where(finite, value, jnp.nan))
 
-    return jax.lax.fori_loop(0, count, step, (chain, jnp.zeros(MAX_BLOCK)))
+    return jax.lax.fori_loop(0, count, step, (start, jnp.zeros(MAX_BLOCK)))

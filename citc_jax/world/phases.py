@@ -57,11 +57,14 @@ def phase_distances(world: World, policy: jax.Array) -> dict[str, jax.Array]:
     return distances
 
 
-def label_phases(distances: Mapping[str, Any], delta: float = DELTA) -> np.ndarray:
+def label_phases(
+    distances: Mapping[str, Any], *, delta: float = DELTA, started: bool = False
+) -> np.ndarray:
     """Labels consecutive policies of one run, given an array of each of their distances.
 
     The label is the latest phase that holds, else `0` before any has held, else `between`.
+    `started` says that one held before the first of these policies.
     """
     holds = [np.asarray(distances[f"distance_{phase}"]) < delta for phase in PHASES]
-    started = np.logical_or.accumulate(np.any(holds, axis=0))
-    return np.select(holds[::-1], PHASES[::-1], np.where(started, "between", "0"))
+    any_held = started | np.logical_or.accumulate(np.any(holds, axis=0))
+    return np.select(holds[::-1], PHASES[::-1], np.where(any_held, "between", "0"))

@@ -40,6 +40,7 @@ def expected_return(task: Task, table: jax.Array) -> jax.Array:
     return value[NO_ACTION].reshape(cells, cells)
 
 
+@jax.jit
 def regret_by_goal(task: Task, table: jax.Array) -> jax.Array:
     """[goal]: the best return less the policy's, averaged over the mouse's starting cells."""
     shortfall = task.best_return - expected_return(task, table)
@@ -61,3 +62,10 @@ def exact_regret(task: Task, table: jax.Array) -> jax.Array:
 def generic_regret(task: Task) -> jax.Array:
     """The regret of the policy that moves uniformly at random."""
     return exact_regret(task, jnp.full(table_shape(task), 1 / NUM_ACTIONS))
+
+
+@jax.jit
+def collapse_regret(task: Task) -> jax.Array:
+    """A policy past this regret earns under a third of a uniformly random one's return."""
+    best = average_over(task.goals, task.best_return.sum(axis=1)) / (task.world.num_cells - 1)
+    return best - (best - generic_regret(task)) / 3

@@ -1,0 +1,102 @@
+"""The per-step baseline: plain Flax on every step of every episode, as the paper trains.
+
+It shares the rollout code and the network with the fast path. It has no table, skips no steps, and
+uses XLA's own convolutions. Its backward passes are dispatched one by one, because inside a loop
+XLA's CPU convolutions are many times slower, which would flatter the comparison.
+"""
+
+import dataclasses
+import functools
+import math
+
+import jax
+import jax.numpy as jnp
+
+from citc_jax.agent.engine import Engine
+from citc_jax.agent.lowering import Native
+from citc_jax.agent.network import Params
+from citc_jax.agent.policy import per_step_actor
+from citc_jax.agent.rollout import Episodes, rewards_to_go, rollout
+from citc_jax.bench.timing import seconds
+from citc_jax.world.grid import World
+from citc_jax.world.task import Task, sample_starts
+
+
+def plain_engine(engine: Engine) -> Engine:
+    """XLA's convolutions on one device, whose threads still use every core, with no chunking."""
+    return dataclasses.replace(
+        engine, lowering=Native(), capacity=2**31, devices=engine.devices[:1]
+    )
+
+
+@functools.partial(jax.jit, static_argnames=("engine", "num_envs"))
+def play(
+    key: jax.Array, params: Params, task: Task, engine: Engine, num_envs: int
+) -> tuple[Episodes, jax.Array]:
+    """The rollout pass: every step of `num_envs` episodes, flat, with its reward-to-go."""
+    start_key, action_key = jax.random.split(key)
+    starts = sample_starts(start_key, task.world, task.goals, num_envs)
+    policy = per_step_actor(params, task.world, engine).policy
+    episodes = rollout(action_key, task.world, policy, starts, task.horizon)
+    return jax.tree.map(jnp.ravel, (episodes, rewards_to_go(episodes.reward, task.gamma)))
+
+
+@functools.partial(jax.jit, static_argnames=("world", "engine", "size"))
+def add_gradient(
+    total: Params,
+    params: Params,
+    played: tuple[Episodes, jax.Array],
+    first: int,
+    world: World,
+    engine: Engine,
+    size: int,
+) -> Params:
+    """Adds the gradient of equation 9's sum over `size` steps, from step `first`."""
+    steps, to_go = jax.tree.map(
+        lambda x: jnp.take(x, first + jnp.arange(size), fill_value=0), played
+    )
+
+    def objective(params: Params) -> jax.Array:
+        log_policy = jax.nn.log_softmax(engine.logits(world, params, steps.state, steps.previous))
+        return to_go @ jnp.take_along_axis(log_policy, steps.action[:, None], axis=1)[:, 0]
+
+    return jax.tree.map(jnp.add, total, jax.grad(objective)(params))
+
+
+@dataclasses.dataclass(frozen=True)
+class Baseline:
+    engine: Engine
+    rollout_batch: int  # environments to a rollout
+    gradient_batch: int  # steps to a backward pass
+
+    def gradient(self, key: jax.Array, params: Params, task: Task, num_envs: int) -> Params:
+        """∇(equation 9), over `num_envs` rounded up to whole rollout batches."""
+        batches = math.ceil(num_envs / self.rollout_batch)
+        total = jax.tree.map(jnp.zeros_like, params)
+        for batch_key in jax.random.split(key, batches):
+            played = play(batch_key, params, task, self.engine, self.rollout_batch)
+            for first in range(0, self.rollout_batch * task.horizon, self.gradient_batch):
+                total = add_gradient(
+                    total, params, played, first, task.world, self.engine, self.gradient_batch
+                )
+        return jax.tree.map(lambda x: x / (batches * self.rollout_batch), total)
+
+
+def tuned_baseline(params: Params, task: Task, engine: Engine, num_envs: int) -> Baseline:
+    """The baseline at the fastest micro-batch for each of its two passes."""
+    sizes = (75, 150, 300, 600) if engine.devices[0].platform == "cpu" else (9600, 38400, 153600)
+    engine, key = plain_engine(engine), jax.random.key(0)
+
+    def rollout_cost(size: int) -> float:
+        return seconds(lambda: play(key, params, task, engine, size), repeats=1) / size
+
+    rollout_batch = min({min(size, num_envs) for size in sizes}, key=rollout_cost)
+    played = play(key, params, task, engine, rollout_batch)
+
+    def gradient_cost(size: int) -> float:
+        arguments = params, params, played, 0, task.world, engine, size
+        return seconds(lambda: add_gradient(*arguments), repeats=5) / size
+
+    steps = rollout_batch * task.horizon
+    gradient_batch = min({min(size, steps) for size in sizes}, key=gradient_cost)
+    return Baseline(engine, rollout_batch, gradient_batch)

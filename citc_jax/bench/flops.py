@@ -1,0 +1,62 @@
+"""How much arithmetic an update does, and how fast the machine could do it."""
+
+import math
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from citc_jax.agent.engine import Engine
+from citc_jax.agent.estimator import Estimator, estimate_regret
+from citc_jax.agent.network import Params
+from citc_jax.agent.rollout import rewards_to_go
+from citc_jax.bench.timing import seconds
+from citc_jax.world.task import Task
+
+
+def product_rate(engine: Engine) -> float:
+    """Operations a second in a large matrix product, at the engine's precision."""
+    size = 2048 if engine.devices[0].platform == "cpu" else 8192
+    matrix = jax.random.normal(jax.random.key(0), (size, size))
+    product = jax.jit(lambda x: jnp.matmul(x, x, precision=engine.precision))
+    return 2 * size**3 / seconds(lambda: product(matrix), repeats=9)
+
+
+def update_flops(params: Params, task: Task, estimator: Estimator) -> float:
+    """The operations in the matrix products and convolutions that one update really runs."""
+    engine, world, path = estimator.engine, task.world, estimator.chosen_path(task)
+    episodes = estimate_regret(*engine.place((jax.random.key(0), params, task)), estimator).episodes
+    rewarded = np.asarray(rewards_to_go(episodes.reward, task.gamma)) > 0
+    if path == "table":
+        rows = estimator.rows(task)[path]
+        states = np.asarray(episodes.state.cheese * world.size**2 + episodes.state.mouse)
+        needed = len(np.unique(states[rewarded]))
+    else:
+        rows, needed = rewarded.size, int(rewarded.sum())
+
+    def forward(params: Params) -> jax.Array:
+        cells = jnp.zeros(engine.chunk, int)
+        return engine.logits(world, params, world.state_at(cells, cells), cells).sum()
+
+    one_way, both_ways = (
+        _products(jax.make_jaxpr(f)(params).jaxpr) / engine.chunk
+        for f in (forward, jax.grad(forward))
+    )
+    if path == "table" and rows <= engine.capacity:
+        return rows * both_ways
+    return rows * one_way + needed * both_ways
+
+
+def _products(jaxpr: Any) -> int:
+    total = 0
+    for equation in jaxpr.eqns:
+        shapes = [variable.aval.shape for variable in equation.invars]
+        if equation.primitive.name == "dot_general":
+            (_, summed), _ = equation.params["dimension_numbers"]
+        elif equation.primitive.name == "conv_general_dilated":
+            summed = equation.params["dimension_numbers"].rhs_spec[1:]
+        else:
+            continue
+        total += 2 * equation.outvars[0].aval.size * math.prod(shapes[1][axis] for axis in summed)
+    return total

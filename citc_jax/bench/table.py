@@ -1,0 +1,127 @@
+"""Times whole updates and chain steps beside the baseline, and writes them as Markdown."""
+
+import math
+import resource
+import sys
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from citc_jax.agent.engine import Engine
+from citc_jax.agent.estimator import Estimator
+from citc_jax.agent.network import Params, init_params
+from citc_jax.agent.reinforce import init_learner, train_block
+from citc_jax.bench.baseline import tuned_baseline
+from citc_jax.bench.flops import product_rate, update_flops
+from citc_jax.bench.timing import once, seconds_a_step
+from citc_jax.parallel import map_jobs
+from citc_jax.runs.backend import engine_and_task, provenance, start_backend, stream
+from citc_jax.runs.files import PathLike
+from citc_jax.runs.sampling import Sampling
+from citc_jax.runs.settings import Settings, preset_settings
+from citc_jax.runs.weights import load_weights
+from citc_jax.slt.chains import init_chains
+from citc_jax.world.task import Task
+
+SEEDS = 8
+
+
+def benchmark(
+    weights: Sequence[PathLike] = (),
+    preset: str = "paper",
+    whole_baseline: bool = False,
+    **changes: Any,
+) -> Iterator[str]:
+    """The table's lines, as they are measured. Chains start from the last of `weights`."""
+    start_backend()
+    settings = preset_settings(preset).changed(changes)
+    engine, task = engine_and_task(settings)
+    starts = {Path(path).name: load_weights(path, settings.grid_size)[0] for path in weights}
+    if not starts:
+        key = stream(settings.seed, "weights")
+        starts["fresh weights"] = init_params(key, task.world, settings.init)
+    params = jax.device_put([*starts.values()][-1])
+    machine, rate = provenance(), product_rate(engine)
+
+    yield (
+        f"{machine['device']}, JAX {machine['versions']['jax']}; grid {settings.grid_size}, "
+        f"{settings.num_envs:,} environments × {settings.horizon} steps; a large matrix product "
+        f"runs at {rate / 1e9:,.0f} GFLOP/s.\n"
+    )
+    yield "| work | seconds | against the baseline | note |\n| --- | ---: | ---: | --- |"
+    an_episode, note = _baseline_seconds(params, task, engine, settings.num_envs, whole_baseline)
+
+    def row(work: str, time: float, episodes: int, note: str = "") -> str:
+        return f"| {work} | {time:.4g} | {an_episode * episodes / time:,.0f}× | {note} |"
+
+    envs = settings.num_envs
+    yield row("per-step baseline update", an_episode * envs, envs, note)
+    estimator = Estimator(engine=engine, num_envs=envs, path=settings.path)
+    for name, start in starts.items():
+        time = _update_seconds(start, task, estimator, settings)
+        share = update_flops(start, task, estimator) / time / rate
+        note = f"{estimator.chosen_path(task)} path, {share:.0%} of the matrix-product rate"
+        yield row(f"update from {name}", time, envs, note)
+    time = _seeds_seconds(params, task, estimator, settings)
+    yield row(f"update from {name}, each of {SEEDS} seeds", time, envs)
+
+    for label, setting in (("α=0", {"llc_alpha": 0.0}), ("on distribution", {})):
+        for chains in sorted({1, settings.chains}):
+            sampling = Sampling(settings.changed(setting | {"chains": chains}))
+            work = f"chain step, {label}, " + (f"each of {chains}" if chains > 1 else "alone")
+            goals = sampling.estimator.num_goals(sampling.task)
+            note = f"{settings.llc_num_envs:,} episodes, {goals} of {task.world.num_cells} goals"
+            yield row(work, _chain_seconds(params, sampling), settings.llc_num_envs, note)
+    yield f"\nPeak memory, the baseline's included: {_peak_bytes(engine) / 1e9:.2f} GB."
+
+
+def _baseline_seconds(
+    params: Params, task: Task, engine: Engine, num_envs: int, whole: bool
+) -> tuple[float, str]:
+    """Seconds for each episode. The baseline is a loop over micro-batches, so its cost is linear."""
+    baseline = tuned_baseline(params, task, engine, num_envs)
+    batch, key = baseline.rollout_batch, jax.random.key(0)
+    jax.block_until_ready(baseline.gradient(key, params, task, batch))
+    timed = math.ceil((num_envs if whole else min(num_envs, 300)) / batch) * batch
+    time = once(lambda: baseline.gradient(key, params, task, timed))
+    note = (
+        f"micro-batches of {batch:,} and {baseline.gradient_batch:,}; timed on {timed:,} episodes"
+    )
+    return time / timed, note
+
+
+def _update_seconds(params: Params, task: Task, estimator: Estimator, settings: Settings) -> float:
+    inputs = estimator.engine.place((jax.random.key(0), init_learner(params), task))
+    return seconds_a_step(lambda n: train_block(*inputs, settings.learning_rate, n, estimator))
+
+
+def _seeds_seconds(params: Params, task: Task, estimator: Estimator, settings: Settings) -> float:
+    estimator, layout = estimator.for_jobs(task, SEEDS)
+    keys = jax.random.split(jax.random.key(0), SEEDS)
+    learners = jax.tree.map(lambda x: jnp.stack([x] * SEEDS), init_learner(params))
+
+    @jax.jit
+    def block(jobs: Any, task: Task, count: int) -> Any:
+        def job(own: Any, task: Task, count: int) -> Any:
+            return train_block(*own, task, settings.learning_rate, count, estimator)
+
+        return map_jobs(job, layout, jobs, task, count)
+
+    inputs = layout.place(((keys, learners), task))
+    return seconds_a_step(lambda count: block(*inputs, count)) / SEEDS
+
+
+def _chain_seconds(params: Params, sampling: Sampling) -> float:
+    count = sampling.settings.chains
+    inputs = init_chains(params, count), params, sampling.centre_regrets(params)
+    return seconds_a_step(lambda steps: sampling.advance(*inputs, 0, steps)) / count
+
+
+def _peak_bytes(engine: Engine) -> float:
+    if device := engine.devices[0].memory_stats():
+        return device["peak_bytes_in_use"]
+    unit = 1 if sys.platform == "darwin" else 1024
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit

@@ -1,0 +1,92 @@
+"""Each command's own absl flags. None is defined globally."""
+
+import re
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from absl import flags
+
+from citc_jax.errors import UserError, first_line
+from citc_jax.runs.settings import PRESETS, SPECS, require_known
+
+Options = dict[str, Any]
+"""The flags that were given, by name."""
+
+
+class Flag(NamedTuple):
+    kind: type
+    help: str
+
+
+class Command(NamedTuple):
+    action: Callable[[Options], None]
+    summary: str
+    own_flags: dict[str, Flag]
+    groups: tuple[str, ...] = ()  # of settings, each of which becomes a flag
+
+
+_DEFINERS = {
+    int: flags.DEFINE_integer,
+    float: flags.DEFINE_float,
+    str: flags.DEFINE_string,
+    bool: flags.DEFINE_boolean,
+}
+
+
+def parse(command: Command, arguments: list[str]) -> Options:
+    values = flags.FlagValues()
+    for section in _sections(command).values():
+        for name, flag in section.items():
+            _DEFINERS[flag.kind](name, None, flag.help, flag_values=values)
+    try:
+        stray = values(["citc", *arguments])[1:]
+    except flags.UnrecognizedFlagError as error:
+        require_known("flag", f"--{error.flagname}", [f"--{name}" for name in values])
+        raise UserError(first_line(error)) from error
+    except (flags.Error, UnicodeDecodeError) as error:
+        source = "a flagfile is not UTF-8: " if isinstance(error, UnicodeDecodeError) else ""
+        raise UserError(source + first_line(error)) from error
+    if stray and stray[0].startswith("\ufeff"):
+        raise UserError("a flagfile starts with a byte-order mark: save it as plain UTF-8")
+    if stray:
+        raise UserError(f"unexpected argument {stray[0]!r}: flags are written --name=value")
+    options = {name: values[name].value for name in values if values[name].present}
+    if empty := [name for name, value in options.items() if value == ""]:
+        raise UserError(f"--{empty[0]} needs a value")
+    return options
+
+
+def describe(name: str, command: Command) -> str:
+    """The command's help."""
+    lines = [f"usage: citc {name} [--flag=value ...] [--flagfile=FILE]", "", command.summary]
+    for title, section in _sections(command).items():
+        lines += ["", f"{title}:"]
+        for flag_name, flag in section.items():
+            head = f"  --{flag_name}".ljust(26) + " "
+            lines.append(flags.text_wrap(flag.help, 100, " " * len(head), firstline_indent=head))
+    return "\n".join(lines)
+
+
+def parse_checkpoints(text: str) -> str | list[int]:
+    """A list of steps, or else a word such as `all`."""
+    words = re.findall(r"[^,\s]+", text)
+    return [int(word) for word in words] if words and all(map(str.isdecimal, words)) else text
+
+
+def _sections(command: Command) -> dict[str, dict[str, Flag]]:
+    sections = {"flags": command.own_flags}
+    for group in command.groups:
+        names = [name for name, spec in SPECS.items() if spec.group == group]
+        sections[group] = {name: Flag(SPECS[name].kind, _setting_help(name)) for name in names}
+    return sections
+
+
+def _setting_help(name: str) -> str:
+    spec = SPECS[name]
+    choices = f" One of: {', '.join(spec.choices)}." if spec.choices else ""
+    paper, demo = (getattr(PRESETS[preset], name) for preset in ("paper", "demo"))
+    if paper is None:
+        return spec.help
+    paper, demo = (f"{value:.4g}" if spec.kind is float else value for value in (paper, demo))
+    default = f"[{paper}]" if paper == demo else f"[paper {paper}, demo {demo}]"
+    return f"{spec.help}{choices} {default}"

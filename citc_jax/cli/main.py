@@ -1,0 +1,92 @@
+"""The entry point: picks the command, sets up the process, and reports errors in one line."""
+
+import logging
+import os
+import signal
+import sys
+from pathlib import Path
+from typing import Any
+
+import citc_jax
+from citc_jax.cli import flags
+from citc_jax.cli.commands import COMMANDS
+from citc_jax.errors import UserError, first_line
+from citc_jax.runs.settings import require_known
+
+_HELP = {"--help", "-h", "-help", "--helpfull", "--helpshort", "help"}
+
+
+def main() -> int:
+    """The `citc` program."""
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, _stop)
+    _log_to_stderr()
+    return execute(sys.argv[1:])
+
+
+def execute(arguments: list[str]) -> int:
+    """Runs one command line, and returns its exit status."""
+    try:
+        _dispatch(arguments)
+    except UserError as error:
+        return _fail(str(error), status=2)
+    except OSError as error:
+        return _fail(f"{error.filename}: {error.strerror}" if error.filename else first_line(error))
+    except (MemoryError, RuntimeError) as error:
+        if not isinstance(error, MemoryError) and "RESOURCE_EXHAUSTED" not in str(error):
+            raise
+        return _fail(f"out of memory: use fewer environments or chains ({first_line(error)})")
+    return 0
+
+
+def _dispatch(arguments: list[str]) -> None:
+    name, *rest = arguments or ["--help"]
+    if name == "--version":
+        print(citc_jax.__version__)
+    elif name in _HELP:
+        print("usage: citc COMMAND [--flag=value ...]\n")
+        print(*(f"  {name:10}{command.summary}" for name, command in COMMANDS.items()), sep="\n")
+        print("\n`citc COMMAND --help` lists a command's flags.")
+    else:
+        require_known("command", name, COMMANDS)
+        command = COMMANDS[name]
+        if _HELP.difference(["help"]).intersection(rest):
+            print(flags.describe(name, command))
+            return
+        options = flags.parse(command, rest)
+        if "device" in command.own_flags:
+            _start_jax(options.pop("device", "auto"), options.pop("deterministic", False))
+        command.action(options)
+
+
+def _start_jax(device: str, deterministic: bool) -> None:
+    require_known("device", device, ["auto", "cpu", "gpu", "tpu"])
+    if deterministic:
+        given = os.environ.get("XLA_FLAGS", "")
+        os.environ["XLA_FLAGS"] = f"{given} --xla_gpu_deterministic_ops=true"
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "citc_jax").expanduser()
+    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(cache))
+    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.1")
+
+    from citc_jax.runs.backend import start_backend
+
+    start_backend(device)
+
+
+def _log_to_stderr() -> None:
+    logger = logging.getLogger("citc_jax")
+    logger.addHandler(logging.StreamHandler())
+    logger.setLevel(logging.INFO)
+    logger.propagate = False
+    logging.getLogger("absl").setLevel(logging.CRITICAL)  # Orbax logs what it also raises.
+
+
+def _stop(number: int, _frame: Any) -> None:
+    """Ends the process. A stage with work to save has saved it before the signal gets here."""
+    os.write(sys.stderr.fileno(), b"\ncitc: stopped; the same command resumes from saved work\n")
+    os._exit(128 + number)
+
+
+def _fail(message: str, status: int = 1) -> int:
+    print(f"citc: error: {message}", file=sys.stderr)
+    return status

@@ -1,0 +1,70 @@
+"""Starting JAX, and turning settings into the objects that jitted code takes."""
+
+import contextlib
+import importlib.metadata
+import os
+import platform
+from typing import Any
+
+import jax
+
+import citc_jax
+from citc_jax.agent.engine import Engine, default_engine
+from citc_jax.errors import UserError, first_line
+from citc_jax.runs.settings import Settings
+from citc_jax.world.grid import World
+from citc_jax.world.task import Task, make_task
+
+MAX_CPU_DEVICES = 16
+STREAMS = ("weights", "updates", "chains")
+
+
+def start_backend(device: str = "auto") -> None:
+    """Starts JAX on `cpu`, `gpu`, `tpu` or the best at hand, with a CPU device for each core.
+
+    XLA spreads the network's small products poorly over cores, so each core takes whole chunks.
+    A device count that the user chose, or a back end that is already running, is left alone.
+    """
+    chosen = "xla_force_host_platform_device_count" in os.environ.get("XLA_FLAGS", "")
+    if not chosen and jax.config.values["jax_num_cpu_devices"] < 0:
+        with contextlib.suppress(RuntimeError):
+            jax.config.update("jax_num_cpu_devices", min(usable_cores(), MAX_CPU_DEVICES))
+    if device == "cpu":
+        jax.config.update("jax_platforms", "cpu")
+    try:
+        found = jax.default_backend()
+    except (RuntimeError, AssertionError) as error:
+        asked = jax.config.values["jax_platforms"] or device
+        raise UserError(f"JAX could not start on {asked}: {first_line(error)}") from error
+    if device not in ("auto", found):
+        extra = "tpu" if device == "tpu" else "cuda13 or cuda12"
+        raise UserError(f"no {device} was found, only a {found}: is the {extra} extra installed?")
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def engine_and_task(settings: Settings) -> tuple[Engine, Task]:
+    start_backend()
+    world = World(settings.grid_size)
+    task = make_task(world, alpha=settings.alpha, gamma=settings.gamma, horizon=settings.horizon)
+    return default_engine(world, settings.precision), task
+
+
+def stream(seed: int, purpose: str) -> jax.Array:
+    """A key for one of the `STREAMS`, independent of the others at the same seed."""
+    return jax.random.fold_in(jax.random.key(seed), STREAMS.index(purpose))
+
+
+def provenance() -> dict[str, Any]:
+    """The software and the hardware at hand."""
+    packages = ("jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy")
+    versions = {"citc_jax": citc_jax.__version__, "python": platform.python_version()}
+    versions |= {name: importlib.metadata.version(name) for name in packages}
+    device = jax.local_devices()[0]
+    on_cpu = device.platform == "cpu"
+    name = (
+        f"cpu ({usable_cores()} cores)" if on_cpu else f"{device.platform} ({device.device_kind})"
+    )
+    return {"versions": versions, "device": name}

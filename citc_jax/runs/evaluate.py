@@ -1,0 +1,59 @@
+"""Exact figures for one set of weights, and weights out of a run."""
+
+from typing import Any
+
+import jax
+
+from citc_jax.agent.metrics import METRICS, exact_table, table_metrics
+from citc_jax.agent.network import Params
+from citc_jax.runs.backend import engine_and_task, start_backend
+from citc_jax.runs.checkpoints import Checkpoints
+from citc_jax.runs.files import PathLike
+from citc_jax.runs.folder import RunFolder
+from citc_jax.runs.settings import WORLD, Settings
+from citc_jax.runs.weights import save_weights, weights_and_settings
+from citc_jax.world.grid import World
+from citc_jax.world.phases import PHASES, label_phases
+
+
+def evaluate(
+    run_dir: PathLike, step: int | None = None, preset: str | None = None, **changes: Any
+) -> dict[str, Any]:
+    """The exact regret, distances and phase of a checkpoint, by default the latest."""
+    folder = RunFolder(run_dir)
+    settings = folder.settings(preset, **changes)
+    step, params = _checkpoint(folder, settings, step)
+    metrics = folder.metrics()
+    started = bool(metrics["phase"][metrics["step"] < step].isin(PHASES).any())
+    return {"step": step, **_describe(params, settings, started)}
+
+
+def evaluate_weights(path: PathLike, preset: str | None = None, **changes: Any) -> dict[str, Any]:
+    """The exact regret, distances and phase of a weights file."""
+    start_backend()
+    return _describe(*weights_and_settings(path, preset, changes), started=True)
+
+
+def export(run_dir: PathLike, out: PathLike, step: int | None = None) -> int:
+    """Writes a checkpoint's weights, by default the latest's, to `out`. Returns its step."""
+    folder = RunFolder(run_dir)
+    settings = folder.settings()
+    step, params = _checkpoint(folder, settings, step)
+    save_weights(out, params, settings.grid_size)
+    return step
+
+
+def _checkpoint(folder: RunFolder, settings: Settings, step: int | None) -> tuple[int, Params]:
+    start_backend()
+    checkpoints = Checkpoints(folder, World(settings.grid_size))
+    step = checkpoints.resolve(step)
+    return step, checkpoints.restore(step).params
+
+
+def _describe(params: Params, settings: Settings, started: bool) -> dict[str, Any]:
+    engine, task = engine_and_task(settings)
+    params, task = engine.place((params, task))
+    metrics = jax.device_get(table_metrics(params, task, exact_table(params, task, engine)))
+    (phase,) = label_phases({name: [value] for name, value in metrics.items()}, started=started)
+    figures = {name: float(metrics[name]) for name in METRICS}
+    return {**figures, "phase": str(phase), **settings.group(WORLD)}

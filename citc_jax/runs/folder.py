@@ -1,0 +1,123 @@
+"""A run folder: where each result lies, and how the tables are read and written."""
+
+import contextlib
+import dataclasses
+import json
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import filelock
+import pandas as pd
+
+from citc_jax.errors import UserError, first_line
+from citc_jax.runs.files import PathLike, write_text
+from citc_jax.runs.settings import SAMPLING, SPECS, Settings, preset_settings
+
+FORMAT_VERSION = 1
+_TEXT_COLUMNS = ("phase", "protocol", "precision", "verdict", "note", "traces")
+
+
+class RunFolder:
+    """It stores no path of its own, so it can be moved or copied."""
+
+    def __init__(self, path: PathLike) -> None:
+        self.path = Path(path).expanduser()
+        self.config_file = self.path / "config.json"
+        self.metrics_file = self.path / "metrics.csv"
+        self.llc_file = self.path / "llc.csv"
+        self.report_file = self.path / "report.html"
+        self.checkpoints = self.path / "checkpoints"
+        self.chains = self.path / "chains"
+        self.policies = self.path / "policies"
+        self.figures = self.path / "figures"
+
+    def policy_file(self, step: int) -> Path:
+        return self.policies / f"{step}.npz"
+
+    def policy_steps(self) -> list[int]:
+        names = (file.stem for file in self.policies.glob("*.npz"))
+        return sorted(int(name) for name in names if name.isdecimal())
+
+    @contextlib.contextmanager
+    def lock(self) -> Iterator[None]:
+        """Keeps other writers out. The system frees the lock when its holder dies."""
+        self.path.mkdir(parents=True, exist_ok=True)
+        try:
+            held = filelock.FileLock(self.path / ".lock").acquire(blocking=False)
+        except filelock.Timeout:
+            raise UserError(f"{self.path} is in use by another process") from None
+        with held:
+            yield
+
+    def config(self) -> dict[str, Any]:
+        if not self.config_file.is_file():
+            raise UserError(f"{self.path} is not a run folder: it has no config.json")
+        try:
+            config = json.loads(self.config_file.read_bytes())
+            version = int(config["format_version"])
+        except (ValueError, KeyError, TypeError) as error:
+            raise UserError(f"{self.config_file} is damaged: {error!r}") from error
+        if version > FORMAT_VERSION:
+            raise UserError(
+                f"{self.path} has format version {version}, and this citc_jax reads up to "
+                f"{FORMAT_VERSION}: upgrade it"
+            )
+        return config
+
+    def write_config(self, settings: Settings, provenance: Mapping[str, Any]) -> None:
+        config = {"format_version": FORMAT_VERSION, **dataclasses.asdict(settings), **provenance}
+        write_text(self.config_file, json.dumps(config, indent=2) + "\n")
+
+    def settings(self, preset: str | None = None, **changes: Any) -> Settings:
+        """The run's settings, then a preset's for estimation if one is named, then `changes`."""
+        config = self.config()
+        try:
+            saved = Settings(**{name: config[name] for name in SPECS})
+        except (KeyError, UserError) as error:
+            raise UserError(f"{self.config_file} has a bad or missing setting: {error}") from error
+        sampling = preset_settings(preset).group(SAMPLING) if preset else {}
+        settings = saved.changed(sampling | changes)
+        self.require_same(["grid_size"], saved, settings)
+        return settings
+
+    def require_same(self, names: list[str], saved: Settings, asked: Settings) -> None:
+        for name in names:
+            if (old := getattr(saved, name)) != (new := getattr(asked, name)):
+                raise UserError(
+                    f"{self.path} was trained with {name}={old}, not {new}: "
+                    "keep that value, or use another --run_dir"
+                )
+
+    def metrics(self) -> pd.DataFrame:
+        """`metrics.csv`."""
+        if not self.metrics_file.exists():
+            raise UserError(f"{self.path} has no metrics.csv yet: run `citc train` on it")
+        return _read_table(self.metrics_file, ["step", "regret", "phase"])
+
+    def estimates(self) -> pd.DataFrame:
+        """`llc.csv`, or a table with no rows."""
+        columns = ["step", "llc", "llc_stderr", "verdict", "traces", *Settings().estimation()]
+        if not self.llc_file.exists():
+            return pd.DataFrame(columns=columns)
+        return _read_table(self.llc_file, columns)
+
+
+def write_table(path: Path, table: pd.DataFrame) -> None:
+    write_text(path, table.to_csv(index=False, lineterminator="\n"))
+
+
+def made_with(estimates: pd.DataFrame, estimation: Mapping[str, Any]) -> pd.Series:
+    """Which rows of `llc.csv` have these values of `Settings.estimation`."""
+    return (estimates[list(estimation)] == pd.Series(estimation)).all(axis="columns")
+
+
+def _read_table(path: Path, required: list[str]) -> pd.DataFrame:
+    types = {"step": int} | dict.fromkeys(_TEXT_COLUMNS, str)
+    try:
+        table = pd.read_csv(path, dtype=types, float_precision="round_trip")
+    except ValueError as error:
+        raise UserError(f"{path} is damaged: {first_line(error)}") from error
+    if missing := [column for column in required if column not in table]:
+        raise UserError(f"{path} is damaged: it has no comma-separated column {missing[0]!r}")
+    return table.fillna({"note": ""})

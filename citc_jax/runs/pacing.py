@@ -1,0 +1,83 @@
+"""The host's side of a long computation: block sizes, progress, and when to save or stop."""
+
+import contextlib
+import signal
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from typing import Any
+
+from tqdm import tqdm
+
+BLOCK_SECONDS = 0.5
+"""About how long one dispatch lasts, and so how long an interrupt waits."""
+SAVE_SECONDS = 45.0
+"""Work is saved at the first pause this long after the last save."""
+
+
+class Pacer:
+    """Sizes blocks by the clock. Results do not depend on the sizes."""
+
+    def __init__(self, bar: tqdm, max_block: int) -> None:
+        self.bar = bar
+        self.interrupt: int | None = None  # the signal that asked to stop
+        self._max_block = max_block
+        self._block = 1
+        self._saved_at = time.monotonic()
+
+    @contextlib.contextmanager
+    def block(self, limit: int) -> Iterator[int]:
+        """Gives the number of steps to take now, at most `limit`, and times them."""
+        count, start = min(self._block, limit), time.monotonic()
+        yield count
+        fitting = int(count * BLOCK_SECONDS / max(time.monotonic() - start, 1e-6))
+        self._block = max(1, min(fitting, self._max_block))
+        self.bar.update(count)
+
+    @property
+    def save_due(self) -> bool:
+        return self.interrupt is not None or time.monotonic() - self._saved_at >= SAVE_SECONDS
+
+    def mark_saved(self) -> None:
+        self._saved_at = time.monotonic()
+
+
+@contextlib.contextmanager
+def paced(label: str, unit: str, *, done: int, total: int, max_block: int) -> Iterator[Pacer]:
+    """A pacer with a progress bar. Ctrl-C and SIGTERM are held until the caller has saved and left.
+
+    A second signal is not held.
+    """
+    interval = 0.2 if sys.stderr.isatty() else 30  # Keeps log files short.
+    bar = tqdm(
+        desc=label,
+        unit=unit,
+        initial=done,
+        total=total,
+        mininterval=interval,
+        maxinterval=interval,
+        miniters=1,
+        dynamic_ncols=True,
+    )
+    pacer = Pacer(bar, max_block)
+    handlers: dict[int, Any] = {}
+
+    def release() -> None:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+
+    def hold(number: int, _frame: Any) -> None:
+        pacer.interrupt = number
+        release()
+
+    if threading.current_thread() is threading.main_thread():
+        handlers.update({n: signal.signal(n, hold) for n in (signal.SIGINT, signal.SIGTERM)})
+    try:
+        with bar:
+            yield pacer
+    finally:
+        release()
+    if pacer.interrupt is not None:
+        signal.raise_signal(pacer.interrupt)
+        raise KeyboardInterrupt  # Only if the caller's own handler returned.

@@ -1,0 +1,77 @@
+"""What training leaves on disk: metrics, policy tables and checkpoints."""
+
+from collections.abc import Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from citc_jax.agent.metrics import METRICS
+from citc_jax.agent.reinforce import Learner
+from citc_jax.runs.checkpoints import Checkpoints
+from citc_jax.runs.files import write_arrays
+from citc_jax.runs.folder import RunFolder, write_table
+from citc_jax.runs.settings import Settings
+from citc_jax.world.grid import NO_ACTION, World
+from citc_jax.world.phases import label_phases
+
+
+class Recorder:
+    """Collects rows of metrics, and saves in the background while training goes on.
+
+    A checkpoint is the last thing that a save writes, so all that it needs is on disk before it.
+    """
+
+    def __init__(self, folder: RunFolder, settings: Settings) -> None:
+        self._folder, self._settings = folder, settings
+        self._world = World(settings.grid_size)
+        self.checkpoints = Checkpoints(folder, self._world)
+        self.rows: dict[int, np.ndarray] = {}  # float32 `METRICS`, by step
+        self._writer = ThreadPoolExecutor(max_workers=1)
+        self._pending: Future[None] | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with self._writer:
+            self._wait()
+
+    def load(self, through: int) -> None:
+        """Takes up the saved rows up to a step. Later ones were never backed by a checkpoint."""
+        saved = self._folder.metrics()
+        saved = saved[saved["step"] <= through]
+        self.log(saved["step"].tolist(), saved)
+
+    def log(self, steps: Sequence[int], metrics: Mapping[str, Any] | pd.DataFrame) -> None:
+        """Sets the rows of `steps`, from an array of each metric."""
+        values = np.column_stack([np.asarray(metrics[name], np.float32) for name in METRICS])
+        self.rows.update(zip(steps, values, strict=True))
+
+    def save(self, learner: Learner, table: np.ndarray, *, keep: bool) -> None:
+        self._wait()
+        self._pending = self._writer.submit(self._write, learner, table, dict(self.rows), keep)
+
+    def _wait(self) -> None:
+        pending, self._pending = self._pending, None
+        if pending:
+            pending.result()
+
+    def _write(
+        self, learner: Learner, table: np.ndarray, rows: dict[int, np.ndarray], keep: bool
+    ) -> None:
+        if keep:
+            policy = {
+                "policy": table[:, :, NO_ACTION].astype(np.float16),
+                "cells": np.argwhere(~self._world.walls),
+            }
+            write_arrays(self._folder.policy_file(int(learner.step)), policy)
+        steps = sorted(rows)
+        metrics = pd.DataFrame(np.array([rows[step] for step in steps]), columns=list(METRICS))
+        metrics.insert(0, "step", steps)
+        per_update = self._settings.num_envs * self._settings.horizon
+        metrics.insert(1, "env_steps", metrics["step"] * per_update)
+        metrics.insert(len(metrics.columns) - 1, "phase", label_phases(dict(metrics)))
+        write_table(self._folder.metrics_file, metrics)
+        self.checkpoints.save(learner, keep=keep)

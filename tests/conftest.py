@@ -1,0 +1,36 @@
+"""Tests run on JAX's default device, in its deterministic mode, with two CPU devices."""
+
+import os
+import shutil
+
+import pytest
+from hypothesis import settings
+
+os.environ["XLA_FLAGS"] = "--xla_gpu_deterministic_ops=true"
+os.environ["JAX_NUM_CPU_DEVICES"] = "2"
+os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+
+
+def pytest_configure(config):
+    """Tests and the commands that they start share compiled programs."""
+    os.environ["JAX_COMPILATION_CACHE_DIR"] = str(config.cache.mkdir("jax"))
+    os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.1"
+
+
+@pytest.fixture(scope="session")
+def finished_run(tmp_path_factory):
+    """A trained smoke run. Read only."""
+    import citc_jax
+
+    path = tmp_path_factory.mktemp("finished") / "run"
+    citc_jax.train(path, preset="smoke")
+    return path
+
+
+@pytest.fixture
+def run(finished_run, tmp_path):
+    """A copy of the smoke run, to change freely."""
+    return shutil.copytree(finished_run, tmp_path / "run")

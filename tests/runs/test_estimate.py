@@ -1,0 +1,78 @@
+import chex
+import numpy as np
+import pandas as pd
+import pytest
+
+import citc_jax
+from citc_jax.runs.sampling import Sampling
+from tests.helpers import contents, interrupt_after
+
+
+def traces(run, row):
+    return np.load(run / "chains" / row["traces"])["regret"]
+
+
+def forbid_sampling(monkeypatch):
+    monkeypatch.setattr(Sampling, "advance", lambda *_: pytest.fail("sampled again"))
+
+
+def test_rows_follow_from_the_traces_and_the_exact_regret(run):
+    citc_jax.estimate(run, llc_alpha=0, llc_gamma=0.98)
+    table = pd.read_csv(run / "llc.csv")
+    assert table["step"].tolist() == [1, 2, 10, 20]
+    for _, row in table.iterrows():
+        draws = traces(run, row)
+        chex.assert_shape(draws, (2, 20))
+        exact = citc_jax.evaluate(run, step=row["step"], alpha=0, gamma=0.98)["regret"]
+        assert row["llc_regret"] == pytest.approx(exact, abs=1e-6)
+        assert row["excess_regret"] == pytest.approx(draws[:, 10:].mean() - exact, abs=1e-6)
+        assert row["llc"] == pytest.approx(1000 * row["excess_regret"])
+        assert (row["protocol"], row["llc_alpha"], row["llc_gamma"]) == ("published", 0, 0.98)
+        assert row["nbeta_effective"] == 1000 / 16
+
+
+def test_finished_work_is_skipped_and_a_new_burn_in_needs_no_sampling(run, monkeypatch):
+    first = citc_jax.estimate(run, [10, 20])
+    before = contents(run)
+    forbid_sampling(monkeypatch)
+    pd.testing.assert_frame_equal(citc_jax.estimate(run, [20, 10]), first)
+    assert contents(run) == before
+    (row,) = citc_jax.estimate(run, [20], burn_in=3).to_dict("records")
+    excess = traces(run, row)[:, 3:].mean() - row["llc_regret"]
+    assert row["excess_regret"] == pytest.approx(excess, abs=1e-6)
+
+
+def test_each_setting_gets_its_own_rows_and_traces(run):
+    citc_jax.estimate(run, [20])
+    citc_jax.estimate(run, [20], llc_seed=1)
+    assert len(citc_jax.estimate(run, "all", nbeta=1 / 3)) == 6
+    table = pd.read_csv(run / "llc.csv")
+    assert len(table) == table["traces"].nunique() == table["llc"].nunique() == 8
+
+
+def test_interrupted_chains_resume_exactly(run, finished_run, tmp_path, monkeypatch):
+    with interrupt_after(7, monkeypatch), pytest.raises(KeyboardInterrupt):
+        citc_jax.estimate(run, [20])
+    (partial,) = (run / "chains").iterdir()
+    chex.assert_shape(np.load(partial)["regret"], (2, 7))
+    (row,) = citc_jax.estimate(run, [20]).to_dict("records")
+    assert not partial.exists()
+
+    citc_jax.export(finished_run, tmp_path / "w.npz")
+    unbroken = citc_jax.estimate_weights(tmp_path / "w.npz", tmp_path / "kept", preset="smoke")
+    chex.assert_trees_all_equal(traces(run, row), np.load(unbroken["traces"])["regret"])
+    assert unbroken["llc"] == row["llc"]
+    forbid_sampling(monkeypatch)
+    assert citc_jax.estimate_weights(tmp_path / "w.npz", tmp_path / "kept", "smoke") == unbroken
+
+
+def test_the_default_choice_ignores_where_training_paused(tmp_path):
+    for steps in (3, 8, 20):
+        citc_jax.train(tmp_path, preset="smoke", steps=steps)
+    assert citc_jax.estimate(tmp_path)["step"].tolist() == [1, 2, 10, 20]
+
+
+def test_diverged_chains_are_named(run):
+    (row,) = citc_jax.estimate(run, [20], step_size=1e6).to_dict("records")
+    assert row["verdict"] == "diverged"
+    assert "chain 1 diverged at step" in row["note"]

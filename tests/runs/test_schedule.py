@@ -1,0 +1,40 @@
+import numpy as np
+import pandas as pd
+from hypothesis import given
+from hypothesis import strategies as st
+
+from citc_jax.runs.schedule import phase_steps, scheduled_steps
+from citc_jax.runs.settings import Settings
+
+
+@given(steps=st.integers(0, 20_000), more=st.integers(1, 20_000), density=st.integers(1, 100))
+def test_a_longer_run_keeps_the_schedule(steps, more, density):
+    short, long = (
+        scheduled_steps(Settings(steps=n, checkpoints_per_decade=density))
+        for n in (steps, steps + more)
+    )
+    assert short == [step for step in long if step < steps] + [steps]
+
+
+def test_checkpoints_are_log_spaced():
+    late = [step for step in scheduled_steps(Settings(steps=10_000)) if step >= 1000]
+    np.testing.assert_allclose(np.diff(np.log10(late)), 1 / 20, rtol=0.1)
+
+
+def labelled(phases):
+    return pd.DataFrame({"step": 2 ** np.arange(len(phases)), "phase": phases})
+
+
+def test_two_checkpoints_at_the_tertiles_of_each_phase():
+    metrics = labelled(["0", *["1"] * 7, "between", "2b", "between", "2b", "2b", "3"])
+    assert np.log2(phase_steps(metrics, metrics["step"])).tolist() == [3, 5, 9, 11, 13]
+
+
+def test_only_candidates_are_picked():
+    metrics = labelled(["1"] * 7)
+    assert phase_steps(metrics, [1, 2, 32, 64]) == [2, 32]
+
+
+def test_with_no_phase_a_few_are_log_spaced():
+    metrics = labelled(["0"] * 10)
+    assert phase_steps(metrics, [0, *metrics["step"]]) == [1, 8, 64, 512]

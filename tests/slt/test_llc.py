@@ -1,0 +1,65 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import stats
+
+from citc_jax.slt.llc import summarise
+
+NOISE = np.random.default_rng(0).normal(size=(4, 1000)) * 0.01
+
+
+def result(losses, burn_in=0):
+    return summarise(losses, centre_loss=0.2, nbeta=100, burn_in=burn_in, generic_loss=0.7)
+
+
+@given(burn_in=st.integers(0, 49), excess=st.floats(0.001, 0.4))
+def test_a_constant_excess_gives_nbeta_times_it_for_every_burn_in(burn_in, excess):
+    losses = np.full((3, 50), 0.2 + excess)
+    losses[:, :burn_in] = 9
+    assert result(losses, burn_in).llc == pytest.approx(100 * excess)
+
+
+def test_a_burn_in_that_leaves_nothing_is_refused():
+    with pytest.raises(ValueError, match="burn-in of 50"):
+        result(np.zeros((3, 50)), burn_in=50)
+
+
+def test_the_standard_error_is_that_of_the_chain_means():
+    assert result(0.3 + NOISE).stderr == pytest.approx(100 * stats.sem(NOISE.mean(axis=1)))
+    assert np.isnan(result(0.3 + NOISE[:1]).stderr)
+
+
+def test_a_diverged_chain_is_named_and_left_out():
+    losses = np.full((3, 50), 0.3)
+    losses[1, :17], losses[1, 17:] = 5, np.nan
+    found = result(losses)
+    assert found.verdict == "diverged"
+    assert "chain 1 diverged at step 17" in found.note
+    assert found.llc == pytest.approx(10)
+
+
+def test_a_negative_estimate_is_kept_and_explained():
+    found = result(0.1 + NOISE)
+    assert found.llc == pytest.approx(-10, abs=0.1)
+    assert found.verdict == "trains"
+    assert "training the model" in found.note
+
+
+@pytest.mark.parametrize(
+    ("losses", "verdict"),
+    [
+        (0.3 + NOISE, "ok"),
+        (0.69 + NOISE, "escapes"),
+        (0.2001 + NOISE - NOISE.mean(), "noise"),
+        (np.linspace(0.3, 0.4, 1000) + NOISE, "unconverged"),
+        (np.array([[0.3], [0.3], [0.3], [0.4]]) + NOISE, "unconverged"),
+    ],
+)
+def test_verdicts(losses, verdict):
+    assert result(losses).verdict == verdict
+
+
+def test_the_ceiling_and_the_share_of_draws_near_it():
+    found = result(np.tile([0.3, 0.3, 0.3, 0.68], (2, 5)))
+    assert (found.ceiling, found.ceiling_share) == pytest.approx((50, 0.25))
