@@ -25,6 +25,11 @@ class Layout(NamedTuple):
         return jax.device_put(tree, self.mesh and NamedSharding(self.mesh, P()))
 
 
+def unroll() -> int:
+    """For scans of many tiny steps. On an accelerator, a loop's turn costs more than its work."""
+    return 1 if jax.default_backend() == "cpu" else 8
+
+
 def mesh_of(devices: Sequence[jax.Device]) -> Mesh:
     return Mesh(np.array(devices), (AXIS,))
 

@@ -6,7 +6,7 @@ import shutil
 import pytest
 from hypothesis import settings
 
-os.environ["XLA_FLAGS"] = "--xla_gpu_deterministic_ops=true"
+os.environ["XLA_FLAGS"] = "--xla_gpu_deterministic_ops=true --xla_gpu_enable_triton_gemm=false"
 os.environ["JAX_NUM_CPU_DEVICES"] = "2"
 os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
 
@@ -16,7 +16,7 @@ settings.load_profile("seeded")
 
 def pytest_configure(config):
     """Tests and the commands that they start share compiled programs."""
-    os.environ["JAX_COMPILATION_CACHE_DIR"] = str(config.cache.mkdir("jax"))
+    os.environ["JAX_COMPILATION_CACHE_DIR"] = str(config.rootpath / ".pytest_cache" / "jax")
     os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.1"
 
 

@@ -6,8 +6,8 @@ import signal
 import subprocess
 import sys
 
+import jax
 import numpy as np
-from jax.flatten_util import ravel_pytree
 
 from citc_jax.runs import pacing
 
@@ -21,7 +21,7 @@ def citc(*arguments, **options):
 
 
 def flat(tree):
-    return np.asarray(ravel_pytree(tree)[0], np.float64)
+    return np.concatenate([np.ravel(np.asarray(x, np.float64)) for x in jax.tree.leaves(tree)])
 
 
 def relative_error(tree, reference):

@@ -36,8 +36,13 @@ class Engine:
 def default_engine(world: World, precision: str = "default") -> Engine:
     """The fastest known engine for JAX's current back end."""
     devices = tuple(jax.local_devices())
-    if devices[0].platform == "cpu":
-        # Chunks small enough for a core's cache. All precisions are float32 here.
-        return Engine(Products(), "highest", capacity=512, chunk=128, min_batch=64, devices=devices)
-    rows = 2**23 // world.size**2  # About 5 GB of activations.
-    return Engine(Native(), precision, rows, rows // 4, min_batch=2048, devices=devices[:1])
+    platform = devices[0].platform
+    if platform == "cpu":
+        # Chunks small enough for a core's cache. Every precision is float32 here.
+        lowering: Lowering = Products(dense_up_to=2)
+        return Engine(lowering, "highest", capacity=512, chunk=128, min_batch=64, devices=devices)
+    # Dense matrices grow as the side's fourth power, so large grids keep XLA's convolutions.
+    lowering = Products(dense_up_to=17) if platform == "gpu" and world.size <= 17 else Native()
+    precision = "highest" if precision == "highest" else "tensorfloat32"
+    chunk = 2**23 // world.size**2 // 256 * 64  # Four of these hold about 4 GB of activations.
+    return Engine(lowering, precision, 4 * chunk, chunk, min_batch=2048, devices=devices[:1])

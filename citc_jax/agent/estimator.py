@@ -11,9 +11,9 @@ import jax.numpy as jnp
 from citc_jax.agent.engine import Engine
 from citc_jax.agent.network import Params
 from citc_jax.agent.policy import per_step_actor, tabulated_actor
-from citc_jax.agent.rollout import Episodes, rewards_to_go, rollout
+from citc_jax.agent.rollout import Episodes, play, rewards_to_go
 from citc_jax.parallel import Layout, mesh_of
-from citc_jax.world.task import Goals, Task, sample_starts, subsample_goals
+from citc_jax.world.task import Goals, Task, subsample_goals
 
 MAX_VMAPPED_STEPS = 2**25
 """Jobs are vmapped together while their episodes hold no more environment steps than this."""
@@ -74,7 +74,7 @@ def estimate_regret(key: jax.Array, params: Params, task: Task, estimator: Estim
     weight γ^(t−1), so it ascends the return's gradient exactly only at γ = 1.
     """
     world, goals = task.world, task.goals
-    goal_key, start_key, action_key = jax.random.split(key, 3)
+    play_key, goal_key = jax.random.split(key)
     if estimator.num_goals(task) < len(goals.cells):
         goals = subsample_goals(goal_key, goals, estimator.num_goals(task) - 1)
     if estimator.chosen_path(task) == "table":
@@ -82,8 +82,8 @@ def estimate_regret(key: jax.Array, params: Params, task: Task, estimator: Estim
     else:
         actor = per_step_actor(params, world, estimator.engine)
 
-    starts = sample_starts(start_key, world, goals, estimator.num_envs)
-    episodes = rollout(action_key, world, actor.policy, starts, task.horizon)
+    episodes = play(play_key, task, goals, actor.policy, estimator.num_envs)
+    starts = jax.tree.map(lambda x: x[0], episodes.state)
     to_go = rewards_to_go(episodes.reward, task.gamma)
     best = task.best_return[world.cell_at(starts.cheese), world.cell_at(starts.mouse)]
     return Estimate(

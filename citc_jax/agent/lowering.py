@@ -1,6 +1,7 @@
 """Ways to compute the network's primitives. All give the same function, to rounding."""
 
 import functools
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -11,6 +12,9 @@ from jax import lax
 
 from citc_jax.agent.pooling import max_pool
 from citc_jax.agent.toom_cook import toom_cook
+
+MIN_TOOM_COOK_CHANNELS = 8
+"""With fewer input channels, its transforms cost more than they save."""
 
 
 class Lowering(Protocol):
@@ -51,16 +55,18 @@ class Native:
 class Products:
     """Convolutions as matrix products, on [H, W, C, batch], where every operation vectorises."""
 
+    dense_up_to: int  # a map with a side this short is convolved by one dense matrix
+
     def arrange(self, images: jax.Array) -> jax.Array:
         return jnp.moveaxis(images, 0, -1)
 
     def conv(self, x: jax.Array, kernel: jax.Array, bias: jax.Array) -> jax.Array:
-        size, _, channels, _ = x.shape
-        if size <= 2:
-            return _dense_conv(x, kernel) + bias[:, None]
-        if channels < 8:
-            return _patch_conv(x, kernel) + bias[:, None]
-        return _toom_cook_conv(x, kernel) + bias[:, None]
+        side, _, channels, _ = x.shape
+        if side <= self.dense_up_to:
+            form = _dense_conv
+        else:
+            form = _patch_conv if channels < MIN_TOOM_COOK_CHANNELS else _toom_cook_conv
+        return form(x, kernel) + bias[:, None]
 
     def pool(self, x: jax.Array) -> jax.Array:
         return max_pool(max_pool(x, 1), 0)
@@ -69,33 +75,44 @@ class Products:
         return x.reshape(-1, x.shape[-1]).T
 
 
-def _dense_conv(x, kernel):
-    size, _, _, batch = x.shape
-    taps = np.stack([np.eye(size, k=tap - 1, dtype=np.float32) for tap in range(3)])
-    matrix = jnp.einsum("ayv,bxu,abio->yxovui", taps, taps, kernel)
-    return (matrix.reshape(-1, x.size // batch) @ x.reshape(-1, batch)).reshape(
-        size, size, -1, batch
-    )
+def _dense_conv(x: jax.Array, kernel: jax.Array) -> jax.Array:
+    """One large product. Most of its matrix is zero, but a GPU's matrix units run it at speed."""
+    side, _, _, batch = x.shape
+
+    def banded(blocks: Iterable[jax.Array]) -> jax.Array:
+        shifts = (np.eye(side, k=shift, dtype=np.float32) for shift in (-1, 0, 1))
+        return functools.reduce(jnp.add, map(jnp.kron, shifts, blocks))
+
+    matrix = banded(map(banded, kernel.mT))
+    unaligned = -matrix.shape[1] % 16
+    matrix = jnp.pad(matrix, ((0, 0), (0, unaligned)))
+    columns = jnp.pad(x.reshape(-1, batch), ((0, unaligned), (0, 0)))
+    return (matrix @ columns).reshape(side, side, -1, batch)
 
 
-def _patch_conv(x, kernel):
-    size = len(x)
+def _patch_conv(x: jax.Array, kernel: jax.Array) -> jax.Array:
+    """A product with each square's 3 × 3 patch."""
+    side = len(x)
     padded = jnp.pad(x, ((1, 1), (1, 1), (0, 0), (0, 0)))
-    patches = jnp.concatenate(
-        [padded[a : a + size, b : b + size] for a in range(3) for b in range(3)], 2
-    )
+    patches = [padded[a : a + side, b : b + side] for a in range(3) for b in range(3)]
     matrix = kernel.reshape(-1, kernel.shape[-1]).T
-    return jnp.broadcast_to(matrix, (size, size, *matrix.shape)) @ patches
+    return _each(matrix, jnp.concatenate(patches, axis=2))
 
 
-def _toom_cook_conv(x, kernel):
-    signal, taps, back = toom_cook(len(x))
-    both = np.kron(taps, taps)
-    mixers = (both @ kernel.mT.reshape(9, -1)).reshape(len(taps), len(taps), *kernel.mT.shape[2:])
-    return _along_both(back, mixers @ _along_both(signal, x))
+def _toom_cook_conv(x: jax.Array, kernel: jax.Array) -> jax.Array:
+    """The fewest multiplications, which suits a CPU. It needs full float32 precision."""
+    signal, taps, interpolate = toom_cook(len(x))
+    mixers = jnp.tensordot(np.kron(taps, taps), lax.collapse(kernel.mT, 0, 2), axes=1)
+    mixers = mixers.reshape(len(taps), len(taps), *mixers.shape[1:])
+    return _along_height_and_width(interpolate, mixers @ _along_height_and_width(signal, x))
 
 
-def _along_both(matrix, x):
+def _along_height_and_width(matrix: np.ndarray, x: jax.Array) -> jax.Array:
     new, old = matrix.shape
-    y = (matrix @ x.reshape(old, -1)).reshape(new, old, -1)
-    return (jnp.broadcast_to(matrix, (new, new, old)) @ y).reshape(new, new, *x.shape[2:])
+    rows = (matrix @ x.reshape(old, -1)).reshape(new, old, -1)
+    return _each(matrix, rows).reshape(new, new, *x.shape[2:])
+
+
+def _each(matrix: jax.Array | np.ndarray, stack: jax.Array) -> jax.Array:
+    """`matrix @ stack` as a batched product. Without the broadcast, XLA transposes the stack."""
+    return jnp.broadcast_to(matrix, (*stack.shape[:-2], *matrix.shape)) @ stack

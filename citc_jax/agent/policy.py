@@ -48,7 +48,8 @@ def tabulated_actor(params: Params, world: World, goals: jax.Array, engine: Engi
 
     def score(episodes: Episodes, weights: jax.Array) -> Params:
         entries = row(episodes.state, episodes.previous) * NUM_ACTIONS + episodes.action
-        totals = jnp.zeros(table.size).at[entries].add(weights).reshape(table.shape)
+        entries = jnp.where(weights == 0, table.size, entries)  # Dropped, to spare a GPU's atomics.
+        totals = jnp.zeros(table.size).at[entries].add(weights, mode="drop").reshape(table.shape)
         return pull(_through_softmax(table, totals).reshape(outputs.shape))
 
     return Actor(policy, score, table.reshape(len(goals), world.num_cells, -1, NUM_ACTIONS))

@@ -8,7 +8,9 @@ import chex
 import jax
 import jax.numpy as jnp
 
+from citc_jax.parallel import unroll
 from citc_jax.world.grid import NO_ACTION, State, World
+from citc_jax.world.task import Goals, Task, sample_starts
 
 Policy = Callable[[State, jax.Array], jax.Array]
 """Action probabilities [env, action], from states [env] and previous actions [env]."""
@@ -34,7 +36,15 @@ def rollout(key: jax.Array, world: World, policy: Policy, starts: State, horizon
         return (moved, action), Episodes(state, previous, action, reward)
 
     draws = jax.random.uniform(key, (horizon, len(starts.mouse)))
-    return jax.lax.scan(act, (starts, jnp.full_like(starts.mouse, NO_ACTION)), draws)[1]
+    first = starts, jnp.full_like(starts.mouse, NO_ACTION)
+    return jax.lax.scan(act, first, draws, unroll=unroll())[1]
+
+
+def play(key: jax.Array, task: Task, goals: Goals, policy: Policy, count: int) -> Episodes:
+    """`count` episodes of a task, with starts drawn from `goals`."""
+    start_key, action_key = jax.random.split(key)
+    starts = sample_starts(start_key, task.world, goals, count)
+    return rollout(action_key, task.world, policy, starts, task.horizon)
 
 
 def rewards_to_go(reward: jax.Array, gamma: jax.Array) -> jax.Array:
@@ -44,7 +54,8 @@ def rewards_to_go(reward: jax.Array, gamma: jax.Array) -> jax.Array:
         total = now + gamma * later
         return total, total
 
-    return jax.lax.scan(accumulate, jnp.zeros_like(reward[0]), reward, reverse=True)[1]
+    last = jnp.zeros_like(reward[0])
+    return jax.lax.scan(accumulate, last, reward, reverse=True, unroll=unroll())[1]
 
 
 def _choose(probabilities: jax.Array, draw: jax.Array) -> jax.Array:

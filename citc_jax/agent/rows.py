@@ -14,6 +14,8 @@ from citc_jax.agent.engine import Engine
 from citc_jax.agent.network import Params
 from citc_jax.parallel import AXIS, Tree, mesh_of
 
+ALIGNMENT = 16
+"""Matrix products are fastest when the number of rows is a multiple of this."""
 RowFunction = Callable[[Params, Any], jax.Array]
 """From weights and a pytree of arrays [row] to an array [row, ...]."""
 
@@ -22,7 +24,7 @@ def map_rows(f: RowFunction, params: Params, rows: Any, engine: Engine) -> jax.A
     """`f(params, rows)`, a chunk at a time."""
     count = _count(rows)
     if count <= engine.capacity:
-        return f(params, rows)
+        return f(params, _take(rows, np.arange(count + -count % ALIGNMENT)))[:count]
     chunks, offsets = math.ceil(count / engine.chunk), np.arange(engine.chunk)
     chunk = jax.eval_shape(lambda: f(params, _take(rows, offsets)))
 
@@ -58,7 +60,7 @@ def vjp_rows(
 ) -> tuple[jax.Array, Callable[[jax.Array], Params]]:
     """`f(params, rows)`, and the map from a cotangent to the gradient in `params`."""
     if _count(rows) <= engine.capacity:
-        outputs, pull = jax.vjp(lambda p: f(p, rows), params)
+        outputs, pull = jax.vjp(lambda p: map_rows(f, p, rows, engine), params)
         return outputs, lambda cotangent: pull(cotangent)[0]
     outputs = map_rows(f, params, rows, engine)
     return outputs, lambda cotangent: pull_rows(f, params, rows, cotangent, engine)

@@ -16,10 +16,10 @@ from citc_jax.agent.engine import Engine
 from citc_jax.agent.lowering import Native
 from citc_jax.agent.network import Params
 from citc_jax.agent.policy import per_step_actor
-from citc_jax.agent.rollout import Episodes, rewards_to_go, rollout
+from citc_jax.agent.rollout import Episodes, play, rewards_to_go
 from citc_jax.bench.timing import seconds
 from citc_jax.world.grid import World
-from citc_jax.world.task import Task, sample_starts
+from citc_jax.world.task import Task
 
 
 def plain_engine(engine: Engine) -> Engine:
@@ -30,14 +30,12 @@ def plain_engine(engine: Engine) -> Engine:
 
 
 @functools.partial(jax.jit, static_argnames=("engine", "num_envs"))
-def play(
+def rollout_pass(
     key: jax.Array, params: Params, task: Task, engine: Engine, num_envs: int
 ) -> tuple[Episodes, jax.Array]:
-    """The rollout pass: every step of `num_envs` episodes, flat, with its reward-to-go."""
-    start_key, action_key = jax.random.split(key)
-    starts = sample_starts(start_key, task.world, task.goals, num_envs)
+    """Every step of `num_envs` episodes, flat, with its reward-to-go."""
     policy = per_step_actor(params, task.world, engine).policy
-    episodes = rollout(action_key, task.world, policy, starts, task.horizon)
+    episodes = play(key, task, task.goals, policy, num_envs)
     return jax.tree.map(jnp.ravel, (episodes, rewards_to_go(episodes.reward, task.gamma)))
 
 
@@ -74,7 +72,7 @@ class Baseline:
         batches = math.ceil(num_envs / self.rollout_batch)
         total = jax.tree.map(jnp.zeros_like, params)
         for batch_key in jax.random.split(key, batches):
-            played = play(batch_key, params, task, self.engine, self.rollout_batch)
+            played = rollout_pass(batch_key, params, task, self.engine, self.rollout_batch)
             for first in range(0, self.rollout_batch * task.horizon, self.gradient_batch):
                 total = add_gradient(
                     total, params, played, first, task.world, self.engine, self.gradient_batch
@@ -88,10 +86,10 @@ def tuned_baseline(params: Params, task: Task, engine: Engine, num_envs: int) ->
     engine, key = plain_engine(engine), jax.random.key(0)
 
     def rollout_cost(size: int) -> float:
-        return seconds(lambda: play(key, params, task, engine, size), repeats=1) / size
+        return seconds(lambda: rollout_pass(key, params, task, engine, size), repeats=1) / size
 
     rollout_batch = min({min(size, num_envs) for size in sizes}, key=rollout_cost)
-    played = play(key, params, task, engine, rollout_batch)
+    played = rollout_pass(key, params, task, engine, rollout_batch)
 
     def gradient_cost(size: int) -> float:
         arguments = params, params, played, 0, task.world, engine, size

@@ -79,6 +79,13 @@ def _log_to_stderr() -> None:
     logger.setLevel(logging.INFO)
     logger.propagate = False
     logging.getLogger("absl").setLevel(logging.CRITICAL)  # Orbax logs what it also raises.
+    sys.unraisablehook = _ignore_late_writes
+
+
+def _ignore_late_writes(event: Any) -> None:
+    """After a failed save, Orbax's other writes report to an event loop that has closed."""
+    if "Event loop is closed" not in str(event.exc_value):
+        sys.__unraisablehook__(event)
 
 
 def _stop(number: int, _frame: Any) -> None:

@@ -2,6 +2,7 @@
 
 import contextlib
 import importlib.metadata
+import importlib.util
 import os
 import platform
 from typing import Any
@@ -25,10 +26,14 @@ def start_backend(device: str = "auto") -> None:
     XLA spreads the network's small products poorly over cores, so each core takes whole chunks.
     A device count that the user chose, or a back end that is already running, is left alone.
     """
-    chosen = "xla_force_host_platform_device_count" in os.environ.get("XLA_FLAGS", "")
+    flags = os.environ.get("XLA_FLAGS", "")
+    chosen = "xla_force_host_platform_device_count" in flags
     if not chosen and jax.config.values["jax_num_cpu_devices"] < 0:
         with contextlib.suppress(RuntimeError):
             jax.config.update("jax_num_cpu_devices", min(usable_cores(), MAX_CPU_DEVICES))
+    if importlib.util.find_spec("jax_plugins") and "triton_gemm" not in flags:
+        # With a GPU plug-in: leave products to cuBLAS, since tuning Triton's takes minutes.
+        os.environ["XLA_FLAGS"] = f"{flags} --xla_gpu_enable_triton_gemm=false"
     if device == "cpu":
         jax.config.update("jax_platforms", "cpu")
     try:

@@ -114,8 +114,10 @@ def made_with(estimates: pd.DataFrame, estimation: Mapping[str, Any]) -> pd.Seri
 
 def _read_table(path: Path, required: list[str]) -> pd.DataFrame:
     types = {"step": int} | dict.fromkeys(_TEXT_COLUMNS, str)
+    # Settings are compared for equality, and pandas' own parser can miss the last digit.
+    exact = {name: float for name, spec in SPECS.items() if spec.kind is float}
     try:
-        table = pd.read_csv(path, dtype=types, float_precision="round_trip")
+        table = pd.read_csv(path, dtype=types, converters=exact)
     except ValueError as error:
         raise UserError(f"{path} is damaged: {first_line(error)}") from error
     if missing := [column for column in required if column not in table]:

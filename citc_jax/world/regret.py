@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from citc_jax.parallel import unroll
 from citc_jax.world.dynamics import tabulate_dynamics
 from citc_jax.world.grid import NO_ACTION, NUM_ACTIONS
 from citc_jax.world.task import Goals, Task
@@ -36,7 +37,7 @@ def expected_return(task: Task, table: jax.Array) -> jax.Array:
         action_value = reward + task.gamma * jnp.take(value, successor, mode="clip")
         return jax.tree.reduce(jnp.add, list(policy * action_value[:, None])), None
 
-    value, _ = jax.lax.scan(backup, jnp.zeros(policy.shape[1:]), length=task.horizon)
+    value, _ = jax.lax.scan(backup, jnp.zeros(policy.shape[1:]), length=task.horizon, unroll=unroll())
     return value[NO_ACTION].reshape(cells, cells)
 
 

@@ -112,10 +112,10 @@ def test_the_published_loss_is_unbiased_with_subsampled_goals(params, task, engi
     assert_unbiased(gradients, exact[1] / HORIZON)
 
 
-def test_the_baseline_estimates_the_same_gradient(params, task, engine, exact):
-    baseline = Baseline(plain_engine(engine), rollout_batch=1500, gradient_batch=4000)
-    gradients = [baseline.gradient(key, params, task, 3000) for key in jax.random.split(KEY, 8)]
-    assert_unbiased([-flat(gradient) for gradient in gradients], exact[1])
+def test_the_baseline_computes_the_same_gradient(params, task, engine):
+    baseline = Baseline(plain_engine(engine), rollout_batch=50, gradient_batch=64)
+    fast = estimate_regret(KEY, params, task, Estimator(engine=engine, num_envs=50, path="table"))
+    assert relative_error(-flat(baseline.gradient(KEY, params, task, 50)), fast.gradient) < 1e-4
 
 
 def test_rollouts_pay_on_the_last_step_and_not_after():

@@ -61,7 +61,7 @@ def test_a_moved_run_extends_to_the_same_result(finished_run, tmp_path, monkeypa
 @pytest.mark.parametrize("alpha", [0.4, 0.0], ids=["a row an update", "spaced rows"])
 def test_an_interrupted_run_saves_and_resumes_exactly(tmp_path, monkeypatch, alpha):
     citc_jax.train(tmp_path / "whole", preset="smoke", alpha=alpha)
-    broken = tmp_path / "broken"
+    broken, handler = tmp_path / "broken", signal.getsignal(signal.SIGINT)
     for blocks, step in [(3, 3), (10, 13)]:
         with interrupt_after(blocks, monkeypatch), pytest.raises(KeyboardInterrupt):
             citc_jax.train(broken, preset="smoke", alpha=alpha)
@@ -70,7 +70,7 @@ def test_an_interrupted_run_saves_and_resumes_exactly(tmp_path, monkeypatch, alp
     citc_jax.train(broken)
     assert_same_run(broken, tmp_path / "whole")
     assert checkpoints(broken).steps() == [0, 1, 2, 5, 10, 20]
-    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    assert signal.getsignal(signal.SIGINT) is handler
 
 
 def test_the_clock_brings_saves_that_leave_no_trace(finished_run, tmp_path, monkeypatch):

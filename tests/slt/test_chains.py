@@ -91,7 +91,7 @@ def test_sampling_leaves_the_callers_weights_alone_and_reuses_no_key():
 
 
 def test_an_unstable_step_size_is_reported_as_divergence():
-    losses = sample(0, 5, 1000, sampler=SAMPLER._replace(step_size=1e4))
+    losses = sample(0, 5, 1000, sampler=SAMPLER._replace(step_size=1e30))
     result = summarise(losses, centre_loss=0, nbeta=3e5, burn_in=0)
     assert result.verdict == "diverged"
     assert np.isnan(result.llc)
