@@ -16,6 +16,7 @@ from citc_jax.parallel import AXIS, Tree, mesh_of
 
 ALIGNMENT = 16
 """Matrix products are fastest when the number of rows is a multiple of this."""
+Count = int | jax.Array
 RowFunction = Callable[[Params, Any], jax.Array]
 """From weights and a pytree of arrays [row] to an array [row, ...]."""
 
@@ -67,12 +68,12 @@ def vjp_rows(
 
 
 def _accumulate(
-    add: Callable[..., Tree], engine: Engine, chunks: ArrayLike, zeros: Tree, *operands: Any
+    add: Callable[..., Tree], engine: Engine, chunks: Count, zeros: Tree, *operands: Any
 ) -> Tree:
     """Folds `add(index, total, *operands)` over chunks, which the devices take in turn."""
     devices = len(engine.devices)
 
-    def fold(first: ArrayLike, chunks: ArrayLike, total: Tree, *operands: Any) -> Tree:
+    def fold(first: Count, chunks: Count, total: Tree, *operands: Any) -> Tree:
         turns = (chunks - first + devices - 1) // devices
         return jax.lax.fori_loop(
             0, turns, lambda i, x: add(first + i * devices, x, *operands), total

@@ -1,7 +1,8 @@
 """Figure 1: the opposing staircases of regret and complexity."""
 
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -21,7 +22,7 @@ SHADE = 0.22
 def draw_staircase(
     metrics: pd.DataFrame,
     estimates: pd.DataFrame,
-    policies: dict[int, Callable[[], dict[str, np.ndarray]]],
+    policies: Mapping[int, Callable[[], dict[str, np.ndarray]]],
     title: str,
 ) -> Figure:
     """Regret and one setting's LLCs over training, under the arrows of a policy in each phase.
@@ -34,7 +35,7 @@ def draw_staircase(
     grid = figure.add_gridspec(2, max(len(shown), 1), height_ratios=(1, 1.7))
     axes = figure.add_subplot(grid[1, :])
 
-    axes.plot("step", "regret", data=metrics, color=REGRET_COLOUR, lw=2, label="regret")
+    axes.plot(metrics["step"], metrics["regret"], color=REGRET_COLOUR, lw=2, label="regret")
     axes.set_xscale("symlog", linthresh=10, linscale=0.3)
     axes.set(xlabel="update", xlim=(0, max(metrics["step"].max(), 1)), ylim=(0, None))
     axes.xaxis.set_major_formatter("{x:,.0f}")
@@ -61,7 +62,9 @@ def _steps_to_show(metrics: pd.DataFrame, available: list[int]) -> list[int]:
     """The step nearest to each phase that was reached, or else the first and the last."""
     rows = metrics[metrics["step"].isin(available)].set_index("step")
     reached = [phase for phase in PHASES if (rows["phase"] == phase).any()]
-    steps = [rows[f"distance_{phase}"][rows["phase"] == phase].idxmin() for phase in reached]
+    steps: list[Any] = [
+        rows[f"distance_{phase}"][rows["phase"] == phase].idxmin() for phase in reached
+    ]
     return sorted({int(step) for step in steps or [*rows.index[:1], *rows.index[-1:]]})
 
 
@@ -88,7 +91,7 @@ def _draw_estimates(regret_axes: Axes, estimates: pd.DataFrame) -> list:
         f"LLC, {first['protocol']} scale (α={first['llc_alpha']:g}, γ={first['llc_gamma']:g})",
         color=LLC_COLOUR,
     )
-    style = {"data": estimates, "color": LLC_COLOUR}
+    style: dict[str, Any] = {"data": estimates, "color": LLC_COLOUR}
     label = "LLC ± standard error"
     handles: list = [
         axes.errorbar("step", "llc", "llc_stderr", fmt="o-", capsize=3, label=label, **style)

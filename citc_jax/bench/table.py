@@ -81,7 +81,7 @@ def benchmark(
 def _baseline_seconds(
     params: Params, task: Task, engine: Engine, num_envs: int, whole: bool
 ) -> tuple[float, str]:
-    """Seconds for each episode. The baseline is a loop over micro-batches, so its cost is linear."""
+    """Seconds an episode. The baseline is a loop over micro-batches, so its cost is linear."""
     baseline = tuned_baseline(params, task, engine, num_envs)
     batch, key = baseline.rollout_batch, jax.random.key(0)
     jax.block_until_ready(baseline.gradient(key, params, task, batch))

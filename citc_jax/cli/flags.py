@@ -25,7 +25,7 @@ class Command(NamedTuple):
     groups: tuple[str, ...] = ()  # of settings, each of which becomes a flag
 
 
-_DEFINERS = {
+_DEFINERS: dict[type, Callable[..., Any]] = {
     int: flags.DEFINE_integer,
     float: flags.DEFINE_float,
     str: flags.DEFINE_string,

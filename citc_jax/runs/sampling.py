@@ -79,13 +79,13 @@ class Sampling:
             **self.values,
         }
 
-    def centre_regrets(self, params: Params) -> np.ndarray:
+    def centre_regrets(self, params: Params) -> jax.Array:
         """[goal]: the exact regret at w*."""
         params, task = self.engine.place((params, self.task))
-        return np.asarray(regret_by_goal(task, exact_table(params, task, self.engine)))
+        return regret_by_goal(task, exact_table(params, task, self.engine))
 
     def advance(
-        self, chains: Chain, params: Params, by_goal: np.ndarray, first: int, count: int
+        self, chains: Chain, params: Params, by_goal: jax.Array, first: int, count: int
     ) -> tuple[Chain, np.ndarray]:
         """Takes `count` steps, and returns the chains and their regrets [chain, count]."""
         key = stream(self.settings.llc_seed, "chains")
@@ -95,7 +95,7 @@ class Sampling:
         return chains, np.asarray(regrets)[:, :count]
 
     def _sample(
-        self, params: Params, by_goal: np.ndarray, file: Path | None, pacer: Pacer
+        self, params: Params, by_goal: jax.Array, file: Path | None, pacer: Pacer
     ) -> np.ndarray | None:
         partial = file.with_suffix(".partial") if file else None
         if partial and partial.exists():

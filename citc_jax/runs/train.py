@@ -59,9 +59,9 @@ def train(run_dir: PathLike, preset: str | None = None, **changes: Any) -> pd.Da
         if learner.step < settings.steps or not recorder.checkpoints.is_kept(settings.steps):
             log.info("training %s on %s", folder.path, provenance()["device"])
             done, total = int(learner.step), settings.steps
-            with paced("train", "update", done=done, total=total, max_block=MAX_BLOCK) as pacer:
-                with recorder:
-                    _Loop(settings, recorder, pacer).run(learner, resumed)
+            pacing = paced("train", "update", done=done, total=total, max_block=MAX_BLOCK)
+            with pacing as pacer, recorder:
+                _Loop(settings, recorder, pacer).run(learner, resumed)
     return folder.metrics()
 
 

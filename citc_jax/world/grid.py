@@ -63,7 +63,7 @@ class World:
         """float32 [size, size, 3], with the channels wall, mouse and cheese."""
         chex.assert_rank([state.mouse, state.cheese], 0)
         squares = jnp.arange(self.size**2).reshape(self.size, self.size)
-        planes = [self.walls, squares == state.mouse, squares == state.cheese]
+        planes = [jnp.asarray(self.walls), squares == state.mouse, squares == state.cheese]
         return jnp.stack(planes, axis=-1).astype(jnp.float32)
 
     def state_at(self, goal: jax.Array, cell: jax.Array) -> State:

@@ -37,7 +37,9 @@ def expected_return(task: Task, table: jax.Array) -> jax.Array:
         action_value = reward + task.gamma * jnp.take(value, successor, mode="clip")
         return jax.tree.reduce(jnp.add, list(policy * action_value[:, None])), None
 
-    value, _ = jax.lax.scan(backup, jnp.zeros(policy.shape[1:]), length=task.horizon, unroll=unroll())
+    value, _ = jax.lax.scan(
+        backup, jnp.zeros(policy.shape[1:]), length=task.horizon, unroll=unroll()
+    )
     return value[NO_ACTION].reshape(cells, cells)
 
 

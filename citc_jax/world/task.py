@@ -38,14 +38,8 @@ def make_task(world: World, *, alpha: float, gamma: float, horizon: int) -> Task
     distance = tabulate_dynamics(world).distance
     in_reach = (distance >= 1) & (distance <= horizon)
     best_return = in_reach * np.float64(gamma) ** np.where(in_reach, distance - 1, 0)
-    task = Task(
-        goals=Goals(cells.astype(np.int32), weights[cells].astype(np.float32)),  # type: ignore[arg-type]
-        gamma=np.float32(gamma),  # type: ignore[arg-type]
-        best_return=best_return.astype(np.float32),
-        world=world,
-        horizon=horizon,
-    )
-    return jax.device_put(task)
+    goals = Goals(jnp.asarray(cells, jnp.int32), jnp.asarray(weights[cells], jnp.float32))
+    return Task(goals, jnp.float32(gamma), jnp.asarray(best_return, jnp.float32), world, horizon)
 
 
 def sample_starts(key: jax.Array, world: World, goals: Goals, count: int) -> State:

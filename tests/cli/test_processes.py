@@ -45,7 +45,8 @@ def signalled(path, number, once):
 def assert_resumes_to(unbroken, path):
     citc_jax.train(path, steps=STEPS)
     assert (path / "metrics.csv").read_text() == (unbroken / "metrics.csv").read_text()
-    assert sorted(os.listdir(path / "checkpoints")) == sorted(os.listdir(unbroken / "checkpoints"))
+    found, expected = ({c.name for c in run.glob("checkpoints/*")} for run in (path, unbroken))
+    assert found == expected
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])

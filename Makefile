@@ -1,0 +1,41 @@
+# Each target makes its own environment in .venv. For an accelerator: make demo EXTRAS=cuda13
+PYTHON ?= python3
+VENV ?= .venv
+EXTRAS ?=
+BIN := $(VENV)/bin
+comma := ,
+INSTALLED := $(VENV)/.installed-$(or $(EXTRAS),cpu)
+REFERENCE := tests/reference/phase1.npz,tests/reference/phase3.npz
+
+.PHONY: demo test lint bench gpu
+
+demo: $(INSTALLED)
+	$(BIN)/citc run
+
+test: $(INSTALLED)-dev
+	$(BIN)/pytest -q -n 2 --dist loadfile
+
+lint: $(INSTALLED)-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+bench: $(INSTALLED)
+	$(BIN)/citc bench --weights=$(REFERENCE)
+
+# The benchmark comes first, because it refuses to run where there is no GPU.
+gpu: $(INSTALLED)-dev
+	$(BIN)/citc bench --weights=$(REFERENCE) --device=gpu
+	$(MAKE) test
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit("Python 3.11 or later is needed: try make PYTHON=python3.12" if sys.version_info < (3, 11) else 0)'
+	$(PYTHON) -m venv $(VENV)
+
+$(INSTALLED): pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install -q -e '.$(if $(EXTRAS),[$(EXTRAS)])'
+	@touch $@
+
+$(INSTALLED)-dev: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install -q -e '.[dev$(if $(EXTRAS),$(comma)$(EXTRAS))]'
+	@touch $@ $(INSTALLED)
