@@ -19,6 +19,7 @@ class Engine:
     capacity: int  # the most rows whose activations are held at once
     chunk: int  # rows to a pass, when there are more than `capacity`
     min_batch: int  # a pass over fewer rows than this is hardly faster
+    vmap_rows: int  # chains or seeds are vmapped while their rows together are no more than this
     devices: tuple[jax.Device, ...]  # those that share the work
 
     def place(self, tree: Tree) -> Tree:
@@ -26,7 +27,7 @@ class Engine:
         return Layout(mesh_of(self.devices)).place(tree)
 
     def logits(self, world: World, params: Params, states: State, previous: jax.Array) -> jax.Array:
-        """[row, action], from states [row] and previous actions [row]."""
+        """[row, k, action], from states [row] and previous actions [row, k]."""
         network = PolicyNetwork(lowering=self.lowering)
         with jax.default_matmul_precision(self.precision):
             observations = jax.vmap(world.observe)(states)
@@ -38,11 +39,25 @@ def default_engine(world: World, precision: str = "default") -> Engine:
     devices = tuple(jax.local_devices())
     platform = devices[0].platform
     if platform == "cpu":
-        # Chunks small enough for a core's cache. Every precision is float32 here.
-        lowering: Lowering = Products(dense_up_to=2)
-        return Engine(lowering, "highest", capacity=512, chunk=128, min_batch=64, devices=devices)
+        # Work stays small enough for a core's cache. Every precision is float32 here.
+        return Engine(
+            Products(dense_up_to=2),
+            "highest",
+            capacity=512,
+            chunk=128,
+            min_batch=64,
+            vmap_rows=0,
+            devices=devices,
+        )
     # Dense matrices grow as the side's fourth power, so large grids keep XLA's convolutions.
-    lowering = Products(dense_up_to=17) if platform == "gpu" and world.size <= 17 else Native()
-    precision = "highest" if precision == "highest" else "tensorfloat32"
-    chunk = 2**23 // world.size**2 // 256 * 64  # Four of these hold about 4 GB of activations.
-    return Engine(lowering, precision, 4 * chunk, chunk, min_batch=2048, devices=devices[:1])
+    dense = platform == "gpu" and world.size <= 17
+    capacity = 2**23 // world.size**2 // 256 * 256  # About 4 GB of activations.
+    return Engine(
+        Products(dense_up_to=world.size) if dense else Native(),
+        "highest" if precision == "highest" else "tensorfloat32",
+        capacity=capacity,
+        chunk=capacity // 4,
+        min_batch=2048,
+        vmap_rows=capacity,
+        devices=devices[:1],
+    )

@@ -48,11 +48,13 @@ class Estimator:
     def for_jobs(self, task: Task, jobs: int) -> tuple["Estimator", Layout]:
         """This estimator and a layout, for `jobs` independent chains or seeds at once.
 
-        Each job stays on one device, which vmaps as many of its jobs as fit its capacity.
+        Each job stays on one device, which vmaps as many of its jobs as fit its budget.
         """
         devices = self.engine.devices
         turns = math.ceil(jobs / len(devices))
-        fitting = self.engine.capacity // self.rows(task)[self.chosen_path(task)]
+        fitting = self.engine.vmap_rows // max(
+            self.rows(task)[self.chosen_path(task)], self.engine.min_batch
+        )
         group = min(fitting, MAX_VMAPPED_STEPS // (self.num_envs * task.horizon))
         layout = Layout(mesh_of(devices[: math.ceil(jobs / turns)]), group=max(group, 1))
         return replace(self, engine=replace(self.engine, devices=devices[:1])), layout

@@ -60,16 +60,18 @@ class Block(nn.Module):
 
 
 class PolicyNetwork(nn.Module):
-    """Logits [batch, action] from observations [batch, H, W, C] and previous actions [batch]."""
+    """Logits [batch, k, action] from observations [batch, H, W, C] and previous actions [batch, k].
+
+    An observation's k previous actions share its pass through the convolutions. A batch of one
+    row of previous actions serves every observation.
+    """
 
     initialiser: str = "uniform"
     lowering: Lowering = Native()
 
     @nn.compact
     def __call__(self, observations: jax.Array, previous_actions: jax.Array) -> jax.Array:
-        chex.assert_rank(
-            [observations, previous_actions], [4, 1]
-        )  # One previous action may serve all.
+        chex.assert_rank([observations, previous_actions], [4, 2])
 
         def weights(name: str, inputs: int, outputs: int) -> tuple[jax.Array, jax.Array]:
             return Weights((inputs, outputs), self.initialiser, name=name)()
@@ -85,7 +87,7 @@ class PolicyNetwork(nn.Module):
         # Two products in place of a concatenation, so that previous actions share the large one.
         kernel, bias = weights("hidden", WIDTH + NUM_ACTIONS, WIDTH)
         previous = jax.nn.one_hot(previous_actions, NUM_ACTIONS)
-        x = nn.relu(x @ kernel[:WIDTH] + (previous @ kernel[WIDTH:] + bias))
+        x = nn.relu((x @ kernel[:WIDTH])[:, None] + (previous @ kernel[WIDTH:] + bias))
         kernel, bias = weights("logits", WIDTH, NUM_ACTIONS)
         return x @ kernel + bias
 
@@ -94,7 +96,7 @@ class PolicyNetwork(nn.Module):
 def init_params(key: jax.Array, world: World, initialiser: str = "uniform") -> Params:
     """Fresh weights: `uniform` is PyTorch's default, and `lecun` is Flax's."""
     observations = jax.vmap(world.observe)(world.states_of(jnp.zeros(1, int)))
-    return PolicyNetwork(initialiser).init(key, observations, jnp.zeros(1, int))["params"]
+    return PolicyNetwork(initialiser).init(key, observations, jnp.zeros((1, 1), int))["params"]
 
 
 def param_shapes(world: World) -> Params:

@@ -29,10 +29,7 @@ def tabulated_actor(params: Params, world: World, goals: jax.Array, engine: Engi
     """Runs the network once on each state of `goals`, however often episodes visit it."""
 
     def logits(params: Params, states: State) -> jax.Array:
-        def after(previous: jax.Array) -> jax.Array:
-            return engine.logits(world, params, states, previous[None])
-
-        return jax.vmap(after, out_axes=1)(jnp.arange(NO_ACTION + 1))
+        return engine.logits(world, params, states, jnp.arange(NO_ACTION + 1)[None])
 
     outputs, pull = vjp_rows(logits, params, world.states_of(goals), engine)
     table = jax.nn.softmax(outputs.reshape(-1, NUM_ACTIONS))
@@ -59,7 +56,8 @@ def per_step_actor(params: Params, world: World, engine: Engine) -> Actor:
     """Runs the network on every step of every episode."""
 
     def logits(params: Params, rows: tuple[State, jax.Array]) -> jax.Array:
-        return engine.logits(world, params, *rows)
+        states, previous = rows
+        return engine.logits(world, params, states, previous[:, None])[:, 0]
 
     def log_policy(params: Params, rows: tuple[State, jax.Array]) -> jax.Array:
         return jax.nn.log_softmax(logits(params, rows))

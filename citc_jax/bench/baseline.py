@@ -11,6 +11,7 @@ import math
 
 import jax
 import jax.numpy as jnp
+import optax
 
 from citc_jax.agent.engine import Engine
 from citc_jax.agent.lowering import Native
@@ -55,8 +56,10 @@ def add_gradient(
     )
 
     def objective(params: Params) -> jax.Array:
-        log_policy = jax.nn.log_softmax(engine.logits(world, params, steps.state, steps.previous))
-        return to_go @ jnp.take_along_axis(log_policy, steps.action[:, None], axis=1)[:, 0]
+        logits = engine.logits(world, params, steps.state, steps.previous[:, None])[:, 0]
+        return -jnp.sum(
+            to_go * optax.softmax_cross_entropy_with_integer_labels(logits, steps.action)
+        )
 
     return jax.tree.map(jnp.add, total, jax.grad(objective)(params))
 

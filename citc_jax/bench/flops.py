@@ -37,7 +37,7 @@ def update_flops(params: Params, task: Task, estimator: Estimator) -> float:
 
     def forward(params: Params) -> jax.Array:
         cells = jnp.zeros(engine.chunk, int)
-        return engine.logits(world, params, world.state_at(cells, cells), cells).sum()
+        return engine.logits(world, params, world.state_at(cells, cells), cells[:, None]).sum()
 
     one_way, both_ways = (
         _products(jax.make_jaxpr(f)(params).jaxpr) / engine.chunk

@@ -182,7 +182,7 @@ PRESETS = {
         steps=1800,
         learning_rate=2e-4,
         chains=4,
-        chain_steps=1200,
+        chain_steps=1000,
         burn_in_fraction=0.5,
         llc_num_envs=1200,
     ),

@@ -46,10 +46,9 @@ def params():
 @jax.jit
 def plain_log_policy(params, states, previous):
     with jax.default_matmul_precision("highest"):
-        logits = PolicyNetwork().apply(
-            {"params": params}, jax.vmap(WORLD.observe)(states), previous
-        )
-    return jax.nn.log_softmax(logits)
+        observations = jax.vmap(WORLD.observe)(states)
+        logits = PolicyNetwork().apply({"params": params}, observations, previous[:, None])
+    return jax.nn.log_softmax(logits[:, 0])
 
 
 @pytest.fixture(scope="module")
