@@ -37,21 +37,22 @@ def mesh_of(devices: Sequence[jax.Device]) -> Mesh:
 def map_jobs(job: Callable[..., Any], layout: Layout, jobs: Any, *shared: Any) -> Any:
     """Stacks `job(own, *shared)` for each `own` on the first axis of the pytree `jobs`."""
     total = len(jax.tree.leaves(jobs)[0])
-
-    def in_groups(jobs: Any, count: int, shared: tuple) -> Any:
-        size = min(layout.group or count, count)
-        batch_size = size if size > 1 else None
+    devices = layout.mesh.size if layout.mesh else 1
+    each = math.ceil(total / devices)
+    size = min(layout.group or each, each)
+    job, batch_size = jax.jit(job), size if size > 1 else None
+    if devices == 1:
         return jax.lax.map(lambda own: job(own, *shared), jobs, batch_size=batch_size)
-
-    if layout.mesh is None or layout.mesh.size == 1:
-        return in_groups(jobs, total, shared)
-    each = math.ceil(total / layout.mesh.size)
 
     @jax.shard_map(mesh=layout.mesh, in_specs=P(), out_specs=P(), check_vma=False)
     def share(jobs: Any, shared: tuple) -> Any:
-        # Every device takes as many jobs as the busiest; the repeats are thrown away.
-        mine = (jax.lax.axis_index(AXIS) * each + jnp.arange(each)) % total
-        results = in_groups(jax.tree.map(lambda x: x[mine], jobs), each, shared)
-        return jax.lax.all_gather(results, AXIS, tiled=True)
+        def turn(index: jax.Array) -> Any:
+            """A job's results, or zeros past the last job, where the devices' shares are uneven."""
+            own = jax.tree.map(lambda x: x[index % total], jobs)
+            zeros = jax.tree.map(jnp.zeros_like, jax.eval_shape(job, own, *shared))
+            return jax.lax.cond(index < total, job, lambda *_: zeros, own, *shared)
+
+        mine = jax.lax.axis_index(AXIS) * each + jnp.arange(each)
+        return jax.lax.all_gather(jax.lax.map(turn, mine, batch_size=batch_size), AXIS, tiled=True)
 
     return jax.tree.map(lambda x: x[:total], share(jobs, shared))

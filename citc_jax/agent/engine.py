@@ -43,7 +43,7 @@ def default_engine(world: World, precision: str = "default") -> Engine:
         return Engine(
             Products(dense_up_to=2),
             "highest",
-            capacity=512,
+            capacity=256,
             chunk=128,
             min_batch=64,
             vmap_rows=0,

@@ -85,13 +85,15 @@ class Baseline:
 
 def tuned_baseline(params: Params, task: Task, engine: Engine, num_envs: int) -> Baseline:
     """The baseline at the fastest micro-batch for each of its two passes."""
-    sizes = (75, 150, 300, 600) if engine.devices[0].platform == "cpu" else (9600, 38400, 153600)
+    on_cpu = engine.devices[0].platform == "cpu"
+    rollout_sizes = (150, 600, 1200) if on_cpu else (9600, 38400)
+    gradient_sizes = (40, 75, 150, 300) if on_cpu else (9600, 38400, 153600)
     engine, key = plain_engine(engine), jax.random.key(0)
 
     def rollout_cost(size: int) -> float:
         return seconds(lambda: rollout_pass(key, params, task, engine, size), repeats=1) / size
 
-    rollout_batch = min({min(size, num_envs) for size in sizes}, key=rollout_cost)
+    rollout_batch = min({min(size, num_envs) for size in rollout_sizes}, key=rollout_cost)
     played = rollout_pass(key, params, task, engine, rollout_batch)
 
     def gradient_cost(size: int) -> float:
@@ -99,5 +101,5 @@ def tuned_baseline(params: Params, task: Task, engine: Engine, num_envs: int) ->
         return seconds(lambda: add_gradient(*arguments), repeats=5) / size
 
     steps = rollout_batch * task.horizon
-    gradient_batch = min({min(size, steps) for size in sizes}, key=gradient_cost)
+    gradient_batch = min({min(size, steps) for size in gradient_sizes}, key=gradient_cost)
     return Baseline(engine, rollout_batch, gradient_batch)

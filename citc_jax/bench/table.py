@@ -27,6 +27,7 @@ from citc_jax.slt.chains import init_chains
 from citc_jax.world.task import Task
 
 SEEDS = 8
+LEARNING_RATE = Settings.learning_rate
 
 
 def benchmark(
@@ -61,11 +62,11 @@ def benchmark(
     yield row("per-step baseline update", an_episode * envs, envs, note)
     estimator = Estimator(engine=engine, num_envs=envs, path=settings.path)
     for name, start in starts.items():
-        time = _update_seconds(start, task, estimator, settings)
+        time = update_seconds(start, task, estimator)
         share = update_flops(start, task, estimator) / time / rate
         note = f"{estimator.chosen_path(task)} path, {share:.0%} of the matrix-product rate"
         yield row(f"update from {name}", time, envs, note)
-    time = _seeds_seconds(params, task, estimator, settings)
+    time = _seeds_seconds(params, task, estimator)
     yield row(f"update from {name}, each of {SEEDS} seeds", time, envs)
 
     for label, setting in (("α=0", {"llc_alpha": 0.0}), ("on distribution", {})):
@@ -93,12 +94,12 @@ def _baseline_seconds(
     return time / timed, note
 
 
-def _update_seconds(params: Params, task: Task, estimator: Estimator, settings: Settings) -> float:
+def update_seconds(params: Params, task: Task, estimator: Estimator) -> float:
     inputs = estimator.engine.place((jax.random.key(0), init_learner(params), task))
-    return seconds_a_step(lambda n: train_block(*inputs, settings.learning_rate, n, estimator))
+    return seconds_a_step(lambda n: train_block(*inputs, LEARNING_RATE, n, estimator))
 
 
-def _seeds_seconds(params: Params, task: Task, estimator: Estimator, settings: Settings) -> float:
+def _seeds_seconds(params: Params, task: Task, estimator: Estimator) -> float:
     estimator, layout = estimator.for_jobs(task, SEEDS)
     keys = jax.random.split(jax.random.key(0), SEEDS)
     learners = jax.tree.map(lambda x: jnp.stack([x] * SEEDS), init_learner(params))
@@ -106,7 +107,7 @@ def _seeds_seconds(params: Params, task: Task, estimator: Estimator, settings: S
     @jax.jit
     def block(jobs: Any, task: Task, count: int) -> Any:
         def job(own: Any, task: Task, count: int) -> Any:
-            return train_block(*own, task, settings.learning_rate, count, estimator)
+            return train_block(*own, task, LEARNING_RATE, count, estimator)
 
         return map_jobs(job, layout, jobs, task, count)
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import jax
 
-SAMPLE_SECONDS = 0.3
+SAMPLE_SECONDS = 0.5
 
 
 def seconds(work: Callable[[], Any], repeats: int = 3) -> float:
