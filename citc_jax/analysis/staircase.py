@@ -96,11 +96,13 @@ def _draw_estimates(regret_axes: Axes, estimates: pd.DataFrame) -> list:
     handles: list = [
         axes.errorbar("step", "llc", "llc_stderr", fmt="o-", capsize=3, label=label, **style)
     ]
-    handles += axes.plot("step", "llc_ceiling", "v", ms=4, alpha=0.45, label="LLC ceiling", **style)
     doubtful = estimates[estimates["verdict"] != "ok"]
     if not doubtful.empty:
         verdicts = " or ".join(sorted(set(doubtful["verdict"])))
-        style |= {"data": doubtful, "mfc": "white", "zorder": 3}
-        handles += axes.plot("step", "llc", "o", label=verdicts, **style)
-    axes.set_ylim(bottom=min(0, (estimates["llc"] - estimates["llc_stderr"].fillna(0)).min() * 1.1))
+        hollow = style | {"data": doubtful, "mfc": "white", "zorder": 3}
+        handles += axes.plot("step", "llc", "o", label=verdicts, **hollow)
+    low, high = axes.get_ylim()
+    axes.set_ylim(min(low, 0), high * 1.1 if high > 0 else 0)
+    if (estimates["llc_ceiling"] < axes.get_ylim()[1]).any():  # Far off, it would flatten the rest.
+        handles += axes.plot("step", "llc_ceiling", "v", alpha=0.45, label="LLC ceiling", **style)
     return handles

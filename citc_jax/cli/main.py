@@ -4,6 +4,7 @@ import logging
 import os
 import signal
 import sys
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -67,6 +68,8 @@ def _start_jax(device: str, deterministic: bool) -> None:
     cache = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "citc_jax").expanduser()
     os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(cache))
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.1")
+    # A cache that is read-only or damaged costs only time.
+    warnings.filterwarnings("ignore", "Error (reading|writing) persistent compilation cache")
 
     from citc_jax.runs.backend import start_backend
 

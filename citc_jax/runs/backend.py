@@ -26,6 +26,8 @@ def start_backend(device: str = "auto") -> None:
     XLA spreads the network's small products poorly over cores, so each core takes whole chunks.
     A device count that the user chose, or a back end that is already running, is left alone.
     """
+    if jax.config.values["jax_enable_x64"]:
+        raise UserError("training and estimation work in float32: turn jax_enable_x64 off")
     flags = os.environ.get("XLA_FLAGS", "")
     chosen = "xla_force_host_platform_device_count" in flags
     if not chosen and jax.config.values["jax_num_cpu_devices"] < 0:
@@ -40,7 +42,8 @@ def start_backend(device: str = "auto") -> None:
         found = jax.default_backend()
     except (RuntimeError, AssertionError) as error:
         asked = jax.config.values["jax_platforms"] or device
-        raise UserError(f"JAX could not start on {asked}: {first_line(error)}") from error
+        cause = first_line(error) if str(error) else "no such device was found"
+        raise UserError(f"JAX could not start on {asked}: {cause}") from error
     if device not in ("auto", found):
         extra = "tpu" if device == "tpu" else "cuda13 or cuda12"
         raise UserError(f"no {device} was found, only a {found}: is the {extra} extra installed?")
