@@ -177,9 +177,10 @@ PRESETS = {
     "paper": Settings(),
     "demo": Settings(
         grid_size=8,
-        alpha=0.35,
-        gamma=0.96,
-        steps=1800,
+        alpha=0.4,
+        gamma=0.95,
+        steps=2000,
+        num_envs=4800,
         learning_rate=2e-4,
         chains=4,
         chain_steps=1000,
