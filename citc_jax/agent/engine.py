@@ -1,5 +1,6 @@
 """How the network is run on a kind of hardware. No choice here changes a result beyond rounding."""
 
+import functools
 from dataclasses import dataclass
 
 import jax
@@ -26,6 +27,7 @@ class Engine:
         """A copy on each of the engine's devices."""
         return Layout(mesh_of(self.devices)).place(tree)
 
+    @functools.partial(jax.jit, static_argnums=(0, 1))
     def logits(self, world: World, params: Params, states: State, previous: jax.Array) -> jax.Array:
         """[row, k, action], from states [row] and previous actions [row, k]."""
         network = PolicyNetwork(lowering=self.lowering)

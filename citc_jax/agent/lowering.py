@@ -60,6 +60,7 @@ class Products:
     def arrange(self, images: jax.Array) -> jax.Array:
         return jnp.moveaxis(images, 0, -1)
 
+    @functools.partial(jax.jit, static_argnums=0)  # Layers of one shape are then traced once.
     def conv(self, x: jax.Array, kernel: jax.Array, bias: jax.Array) -> jax.Array:
         side, _, channels, _ = x.shape
         if side <= self.dense_up_to:

@@ -1,5 +1,6 @@
 """The entry point: picks the command, sets up the process, and reports errors in one line."""
 
+import gc
 import logging
 import os
 import signal
@@ -22,6 +23,7 @@ def main() -> int:
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, _stop)
     _log_to_stderr()
+    gc.set_threshold(100_000)  # Importing and tracing make many objects and little garbage.
     return execute(sys.argv[1:])
 
 
@@ -67,7 +69,7 @@ def _start_jax(device: str, deterministic: bool) -> None:
         os.environ["XLA_FLAGS"] = f"{given} --xla_gpu_deterministic_ops=true"
     cache = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "citc_jax").expanduser()
     os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(cache))
-    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.1")
+    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
     # A cache that is read-only or damaged costs only time.
     warnings.filterwarnings("ignore", "Error (reading|writing) persistent compilation cache")
 
