@@ -27,12 +27,14 @@ def map_rows(f: RowFunction, params: Params, rows: Any, engine: Engine) -> jax.A
     if count <= engine.capacity:
         return f(params, _take(rows, np.arange(count + -count % ALIGNMENT)))[:count]
     chunks, offsets = math.ceil(count / engine.chunk), np.arange(engine.chunk)
-    chunk = jax.eval_shape(lambda: f(params, _take(rows, offsets)))
+
+    def zeros(params: Params, rows: Any) -> jax.Array:
+        chunk = jax.eval_shape(f, params, _take(rows, offsets))
+        return jnp.zeros((chunks, *chunk.shape), chunk.dtype)
 
     def store(index: jax.Array, outputs: jax.Array, params: Params, rows: Any) -> jax.Array:
         return outputs.at[index].set(f(params, _take(rows, index * engine.chunk + offsets)))
 
-    zeros = jnp.zeros((chunks, *chunk.shape), chunk.dtype)
     return jax.lax.collapse(_accumulate(store, engine, chunks, zeros, params, rows), 0, 2)[:count]
 
 
@@ -45,6 +47,9 @@ def pull_rows(
     slots = math.ceil(count / engine.chunk) * engine.chunk
     order = jnp.flatnonzero(needed, size=slots, fill_value=count).reshape(-1, engine.chunk)
 
+    def zeros(params: Params, *_: Any) -> Params:
+        return jax.tree.map(jnp.zeros_like, params)
+
     def add(index: jax.Array, total: Params, *operands: Any) -> Params:
         params, rows, cotangent, order = operands
         _, pull = jax.vjp(lambda p: f(p, _take(rows, order[index])), params)
@@ -52,7 +57,6 @@ def pull_rows(
         return jax.tree.map(jnp.add, total, gradient)
 
     chunks = (needed.sum() + engine.chunk - 1) // engine.chunk
-    zeros = jax.tree.map(jnp.zeros_like, params)
     return _accumulate(add, engine, chunks, zeros, params, rows, cotangent, order)
 
 
@@ -68,25 +72,30 @@ def vjp_rows(
 
 
 def _accumulate(
-    add: Callable[..., Tree], engine: Engine, chunks: Count, zeros: Tree, *operands: Any
+    add: Callable[..., Tree],
+    engine: Engine,
+    chunks: Count,
+    zeros: Callable[..., Tree],
+    *operands: Any,
 ) -> Tree:
-    """Folds `add(index, total, *operands)` over chunks, which the devices take in turn."""
+    """Folds `add(index, total, *operands)` from `zeros(*operands)`. Devices take chunks in turn."""
     devices = len(engine.devices)
 
-    def fold(first: Count, chunks: Count, total: Tree, *operands: Any) -> Tree:
+    def fold(first: Count, chunks: Count, *operands: Any) -> Tree:
+        total = zeros(*operands)
         turns = (chunks - first + devices - 1) // devices
         return jax.lax.fori_loop(
             0, turns, lambda i, x: add(first + i * devices, x, *operands), total
         )
 
     if devices == 1:
-        return fold(0, chunks, zeros, *operands)
+        return fold(0, chunks, *operands)
 
     @jax.shard_map(mesh=mesh_of(engine.devices), in_specs=P(), out_specs=P(), check_vma=False)
     def share(*arguments: Any) -> Tree:
         return jax.lax.psum(fold(jax.lax.axis_index(AXIS), *arguments), AXIS)
 
-    return share(chunks, zeros, *operands)
+    return share(chunks, *operands)
 
 
 def _take(rows: Tree, indices: ArrayLike) -> Tree:
