@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import jax
 
-from citc_jax.agent.lowering import Lowering, Native, Products
+from citc_jax.agent.lowering import Dense, Lowering, Native, Products
 from citc_jax.agent.network import Params, PolicyNetwork
 from citc_jax.parallel import Layout, Tree, mesh_of
 from citc_jax.world.grid import State, World
@@ -43,7 +43,7 @@ def default_engine(world: World, precision: str = "default") -> Engine:
     if platform == "cpu":
         # Work stays small enough for a core's cache. Every precision is float32 here.
         return Engine(
-            Products(dense_up_to=2),
+            Products(),
             "highest",
             capacity=256,
             chunk=128,
@@ -55,7 +55,7 @@ def default_engine(world: World, precision: str = "default") -> Engine:
     dense = platform == "gpu" and world.size <= 17
     capacity = 2**23 // world.size**2 // 256 * 256  # About 4 GB of activations.
     return Engine(
-        Products(dense_up_to=world.size) if dense else Native(),
+        Dense() if dense else Native(),
         "highest" if precision == "highest" else "tensorfloat32",
         capacity=capacity,
         chunk=capacity // 4,

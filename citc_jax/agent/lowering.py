@@ -52,10 +52,23 @@ class Native:
 
 
 @dataclass(frozen=True)
-class Products:
-    """Convolutions as matrix products, on [H, W, C, batch], where every operation vectorises."""
+class Dense(Native):
+    """Each convolution as one large product. Its matrix is mostly zeros, but suits a GPU."""
 
-    dense_up_to: int  # a map with a side this short is convolved by one dense matrix
+    def conv(self, x: jax.Array, kernel: jax.Array, bias: jax.Array) -> jax.Array:
+        batch, side, _, _ = x.shape
+        alignment = (0, 0), (0, -x[0].size % 16)
+        rows = jnp.pad(x.reshape(batch, -1), alignment)
+        matrix = jnp.pad(_conv_matrix(kernel, side), alignment)
+        return (rows @ matrix.T + jnp.tile(bias, side**2)).reshape(batch, side, side, -1)
+
+    def pool(self, x: jax.Array) -> jax.Array:
+        return max_pool(max_pool(x, 2), 1)
+
+
+@dataclass(frozen=True)
+class Products:
+    """Convolutions as small matrix products, on [H, W, C, batch], which a CPU vectorises."""
 
     def arrange(self, images: jax.Array) -> jax.Array:
         return jnp.moveaxis(images, 0, -1)
@@ -63,10 +76,12 @@ class Products:
     @functools.partial(jax.jit, static_argnums=0)  # Layers of one shape are then traced once.
     def conv(self, x: jax.Array, kernel: jax.Array, bias: jax.Array) -> jax.Array:
         side, _, channels, _ = x.shape
-        if side <= self.dense_up_to:
+        if side <= 2:
             form = _dense_conv
+        elif channels < MIN_TOOM_COOK_CHANNELS:
+            form = _patch_conv
         else:
-            form = _patch_conv if channels < MIN_TOOM_COOK_CHANNELS else _toom_cook_conv
+            form = _toom_cook_conv
         return form(x, kernel) + bias[:, None]
 
     def pool(self, x: jax.Array) -> jax.Array:
@@ -76,19 +91,20 @@ class Products:
         return x.reshape(-1, x.shape[-1]).T
 
 
-def _dense_conv(x: jax.Array, kernel: jax.Array) -> jax.Array:
-    """One large product. Most of its matrix is zero, but a GPU's matrix units run it at speed."""
-    side, _, _, batch = x.shape
+def _conv_matrix(kernel: jax.Array, side: int) -> jax.Array:
+    """[H·W·out, H·W·in]: the convolution as a linear map between flattened feature maps."""
 
     def banded(blocks: Iterable[jax.Array]) -> jax.Array:
         shifts = (np.eye(side, k=shift, dtype=np.float32) for shift in (-1, 0, 1))
         return functools.reduce(jnp.add, map(jnp.kron, shifts, blocks))
 
-    matrix = banded(map(banded, kernel.mT))
-    unaligned = -matrix.shape[1] % 16
-    matrix = jnp.pad(matrix, ((0, 0), (0, unaligned)))
-    columns = jnp.pad(x.reshape(-1, batch), ((0, unaligned), (0, 0)))
-    return (matrix @ columns).reshape(side, side, -1, batch)
+    return banded(map(banded, kernel.mT))
+
+
+def _dense_conv(x: jax.Array, kernel: jax.Array) -> jax.Array:
+    """On a map so small that every square is a neighbour, the dense matrix wastes nothing."""
+    side, _, _, batch = x.shape
+    return (_conv_matrix(kernel, side) @ x.reshape(-1, batch)).reshape(side, side, -1, batch)
 
 
 def _patch_conv(x: jax.Array, kernel: jax.Array) -> jax.Array:

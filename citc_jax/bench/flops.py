@@ -6,6 +6,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.extend.core import subjaxprs
 
 from citc_jax.agent.engine import Engine
 from citc_jax.agent.estimator import Estimator, estimate_regret
@@ -49,7 +50,7 @@ def update_flops(params: Params, task: Task, estimator: Estimator) -> float:
 
 
 def _products(jaxpr: Any) -> int:
-    total = 0
+    total = sum(map(_products, subjaxprs(jaxpr)))
     for equation in jaxpr.eqns:
         shapes = [variable.aval.shape for variable in equation.invars]
         if equation.primitive.name == "dot_general":

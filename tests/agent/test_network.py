@@ -13,7 +13,7 @@ from citc_jax.agent.toom_cook import toom_cook
 from citc_jax.world.grid import World
 from tests.helpers import relative_error
 
-LOWERINGS = [lowering.Products(dense_up_to=2), lowering.Products(dense_up_to=13)]
+LOWERINGS = [lowering.Products(), lowering.Dense()]
 
 
 def test_the_papers_network_has_198468_parameters():
