@@ -99,7 +99,7 @@ def _draw_estimates(regret_axes: Axes, estimates: pd.DataFrame) -> list:
     doubtful = estimates[estimates["verdict"] != "ok"]
     if not doubtful.empty:
         verdicts = " or ".join(sorted(set(doubtful["verdict"])))
-        hollow = style | {"data": doubtful, "mfc": "white", "zorder": 3}
+        hollow: dict[str, Any] = style | {"data": doubtful, "mfc": "white", "zorder": 3}
         handles += axes.plot("step", "llc", "o", label=verdicts, **hollow)
     low, high = axes.get_ylim()
     axes.set_ylim(min(low, 0), high * 1.1 if high > 0 else 0)
