@@ -26,6 +26,7 @@ bench: $(INSTALLED)
 # The benchmark comes first, because it refuses to run where there is no GPU.
 gpu: $(INSTALLED)-dev
 	$(BIN)/citc bench --weights=$(REFERENCE) --device=gpu
+	$(BIN)/citc bench --weights=$(REFERENCE) --device=gpu --precision=tf32
 	$(MAKE) test
 
 $(BIN)/python:

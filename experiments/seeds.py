@@ -1,6 +1,6 @@
 """Trains several seeds in one process, and prints a CSV row for each phase of each.
 
-python experiments/seeds.py RUN_DIR --preset=demo --seeds 0 7 [--estimate] [--precision=highest]
+python experiments/seeds.py RUN_DIR --preset=demo --seeds 0 7 [--estimate] [--precision=tf32]
 """
 
 import argparse
@@ -19,7 +19,7 @@ def main() -> None:
     parser.add_argument("--preset", default="demo")
     parser.add_argument("--seeds", type=int, nargs=2, default=[0, 7], metavar=("FIRST", "LAST"))
     parser.add_argument("--steps", type=int)
-    parser.add_argument("--precision", default="default")
+    parser.add_argument("--precision", default="float32")
     parser.add_argument("--estimate", action="store_true", help="add each phase's mean LLC")
     options = parser.parse_args()
 

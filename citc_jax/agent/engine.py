@@ -36,7 +36,7 @@ class Engine:
             return jax.numpy.asarray(network.apply({"params": params}, observations, previous))
 
 
-def default_engine(world: World, precision: str = "default") -> Engine:
+def default_engine(world: World, precision: str = "float32") -> Engine:
     """The fastest known engine for JAX's current back end."""
     devices = tuple(jax.local_devices())
     platform = devices[0].platform
@@ -56,7 +56,7 @@ def default_engine(world: World, precision: str = "default") -> Engine:
     capacity = 2**23 // world.size**2 // 256 * 256  # About 4 GB of activations.
     return Engine(
         Dense() if dense else Native(),
-        "highest" if precision == "highest" else "tensorfloat32",
+        "tensorfloat32" if precision == "tf32" else "highest",
         capacity=capacity,
         chunk=capacity // 4,
         min_batch=2048,

@@ -96,9 +96,9 @@ class Settings:
     )
     precision: str = _setting(
         COMPUTE,
-        "default",
-        "Matrix products on a GPU or TPU: the device's fast ones, or full float32.",
-        choices=("default", "highest"),
+        "float32",
+        "Matrix products on a GPU or TPU. `tf32` is faster and less exact. A CPU ignores this.",
+        choices=("float32", "tf32"),
     )
 
     def __post_init__(self) -> None:

@@ -32,7 +32,7 @@ def task():
 
 @pytest.fixture(scope="module")
 def engine():
-    return default_engine(WORLD, "highest")
+    return default_engine(WORLD)
 
 
 @pytest.fixture(scope="module")
