@@ -45,6 +45,9 @@ class Estimator:
         rows = self.rows(task)
         return min(rows, key=rows.__getitem__) if self.path == "auto" else self.path
 
+    def chosen_rows(self, task: Task) -> int:
+        return self.rows(task)[self.chosen_path(task)]
+
     def for_jobs(self, task: Task, jobs: int) -> tuple["Estimator", Layout]:
         """This estimator and a layout, for `jobs` independent chains or seeds at once.
 
@@ -52,9 +55,7 @@ class Estimator:
         """
         devices = self.engine.devices
         turns = math.ceil(jobs / len(devices))
-        fitting = self.engine.vmap_rows // max(
-            self.rows(task)[self.chosen_path(task)], self.engine.min_batch
-        )
+        fitting = self.engine.vmap_rows // max(self.chosen_rows(task), self.engine.min_batch)
         group = min(fitting, MAX_VMAPPED_STEPS // (self.num_envs * task.horizon))
         layout = Layout(mesh_of(devices[: math.ceil(jobs / turns)]), group=max(group, 1))
         return replace(self, engine=replace(self.engine, devices=devices[:1])), layout

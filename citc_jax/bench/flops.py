@@ -30,7 +30,7 @@ def update_flops(params: Params, task: Task, estimator: Estimator) -> float:
     episodes = estimate_regret(*engine.place((jax.random.key(0), params, task)), estimator).episodes
     rewarded = np.asarray(rewards_to_go(episodes.reward, task.gamma)) > 0
     if path == "table":
-        rows = estimator.rows(task)[path]
+        rows = estimator.chosen_rows(task)
         states = np.asarray(episodes.state.cheese * world.size**2 + episodes.state.mouse)
         needed = len(np.unique(states[rewarded]))
     else:

@@ -37,7 +37,7 @@ class TrainingLoop:
         self.warn_past = float(collapse_regret(task))
         # Without a complete table a row costs a pass over all states. Rows are then spaced so
         # that those passes cost about a fifth of the updates between them.
-        rows = self.estimator.rows(task)[self.estimator.chosen_path(task)]
+        rows = self.estimator.chosen_rows(task)
         free = logs_every_update(task, self.estimator)
         self.stride = None if free else math.ceil(2 * task.world.num_cells**2 / rows)
 

@@ -44,9 +44,10 @@ def train(run_dir: PathLike, preset: str | None = None, **changes: Any) -> pd.Da
         recorder = Recorder(folder, settings)
         if resumed:
             recorder.load(through=int(learner.step))
-        folder.write_config(settings, {DIGEST: request.init_digest, **provenance()})
+        machine = provenance()
+        folder.write_config(settings, {DIGEST: request.init_digest, **machine})
         if learner.step < settings.steps or not recorder.checkpoints.is_kept(settings.steps):
-            log.info("training %s on %s", folder.path, provenance()["device"])
+            log.info("training %s on %s", folder.path, machine["device"])
             done, total = int(learner.step), settings.steps
             pacing = paced("train", "update", done=done, total=total, max_block=MAX_BLOCK)
             with pacing as pacer, recorder:
