@@ -103,6 +103,14 @@ class RunFolder:
         return _read_table(self.llc_file, columns)
 
 
+def find_runs(path: PathLike) -> list[RunFolder]:
+    """The run at `path`, or else the runs directly under it, as a sweep lays them out."""
+    folder = RunFolder(path)
+    if folder.config_file.exists():
+        return [folder]
+    return [RunFolder(config.parent) for config in sorted(folder.path.glob("*/config.json"))]
+
+
 def write_table(path: Path, table: pd.DataFrame) -> None:
     write_text(path, table.to_csv(index=False, lineterminator="\n"))
 
