@@ -34,6 +34,12 @@ def mesh_of(devices: Sequence[jax.Device]) -> Mesh:
     return Mesh(np.array(devices), (AXIS,))
 
 
+def spread(jobs: int, devices: Sequence[jax.Device], group: int) -> Layout:
+    """A layout on the fewest devices that finish `jobs` jobs in the fewest turns."""
+    turns = math.ceil(jobs / len(devices))
+    return Layout(mesh_of(devices[: math.ceil(jobs / turns)]), group=max(group, 1))
+
+
 def map_jobs(job: Callable[..., Any], layout: Layout, jobs: Any, *shared: Any) -> Any:
     """Stacks `job(own, *shared)` for each `own` on the first axis of the pytree `jobs`."""
     total = len(jax.tree.leaves(jobs)[0])

@@ -46,8 +46,11 @@ def regret(side, table, alpha, gamma, horizon):
     return (start_distribution(side, alpha) * (best - achieved)).sum()
 
 
-def expected_weights(side, table, alpha, gamma, horizon):
-    """[goal, cell, previous, action]: the mean coefficient of each log π in equation 9."""
+def expected_weights(side, table, alpha, gamma, horizon, discounted=False):
+    """[goal, cell, previous, action]: the mean coefficient of each log π in equation 9.
+
+    `discounted` adds the weight γ^(t−1), which gives the return's true gradient.
+    """
     visits = np.zeros(table.shape[:3])
     visits[:, :, 4] = start_distribution(side, alpha)
     weights = np.zeros(table.shape)
@@ -57,7 +60,7 @@ def expected_weights(side, table, alpha, gamma, horizon):
         visits = np.zeros_like(visits)
         for cell, action in itertools.product(range(side**2), range(4)):
             visits[:, move(side, cell, action), action] += taken[:, cell, :, action].sum(axis=1)
-        visits *= 1 - np.eye(side**2)[..., None]
+        visits *= (1 - np.eye(side**2)[..., None]) * (gamma if discounted else 1)
     return weights
 
 

@@ -5,7 +5,18 @@ import pytest
 
 import citc_jax
 
-LAYERS = ["errors", "parallel", "slt", "world", "agent", "runs", "analysis", "bench", "cli"]
+LAYERS = [
+    "errors",
+    "timing",
+    "parallel",
+    "slt",
+    "world",
+    "agent",
+    "runs",
+    "analysis",
+    "bench",
+    "cli",
+]
 PACKAGE = Path(citc_jax.__file__).parent
 
 

@@ -1,7 +1,6 @@
 """The regret estimator that training and chains share."""
 
 import functools
-import math
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -12,7 +11,7 @@ from citc_jax.agent.engine import Engine
 from citc_jax.agent.network import Params
 from citc_jax.agent.policy import per_step_actor, tabulated_actor
 from citc_jax.agent.rollout import Episodes, play, rewards_to_go
-from citc_jax.parallel import Layout, mesh_of
+from citc_jax.parallel import Layout, spread
 from citc_jax.world.task import Goals, Task, subsample_goals
 
 MAX_VMAPPED_STEPS = 2**25
@@ -54,10 +53,9 @@ class Estimator:
         Each job stays on one device, which vmaps as many of its jobs as fit its budget.
         """
         devices = self.engine.devices
-        turns = math.ceil(jobs / len(devices))
         fitting = self.engine.vmap_rows // max(self.chosen_rows(task), self.engine.min_batch)
         group = min(fitting, MAX_VMAPPED_STEPS // (self.num_envs * task.horizon))
-        layout = Layout(mesh_of(devices[: math.ceil(jobs / turns)]), group=max(group, 1))
+        layout = spread(jobs, devices, group)
         return replace(self, engine=replace(self.engine, devices=devices[:1])), layout
 
 

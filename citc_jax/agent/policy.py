@@ -25,14 +25,27 @@ class Actor(NamedTuple):
     table: jax.Array | None  # the policy table of the goals in play, if one was made
 
 
-def tabulated_actor(params: Params, world: World, goals: jax.Array, engine: Engine) -> Actor:
-    """Runs the network once on each state of `goals`, however often episodes visit it."""
+def tabulate(
+    params: Params, world: World, goals: jax.Array, engine: Engine
+) -> tuple[jax.Array, Callable[[jax.Array], Params]]:
+    """The policy table of `goals`, and the map from weights of its shape to ∇ Σ weight · log π."""
 
     def logits(params: Params, states: State) -> jax.Array:
         return engine.logits(world, params, states, jnp.arange(NO_ACTION + 1)[None])
 
     outputs, pull = vjp_rows(logits, params, world.states_of(goals), engine)
     table = jax.nn.softmax(outputs.reshape(-1, NUM_ACTIONS))
+
+    def score(weights: jax.Array) -> Params:
+        return pull(_through_softmax(table, weights.reshape(table.shape)).reshape(outputs.shape))
+
+    return table.reshape(len(goals), world.num_cells, -1, NUM_ACTIONS), score
+
+
+def tabulated_actor(params: Params, world: World, goals: jax.Array, engine: Engine) -> Actor:
+    """Runs the network once on each state of `goals`, however often episodes visit it."""
+    table, score_table = tabulate(params, world, goals, engine)
+    by_row = table.reshape(-1, NUM_ACTIONS)
     slots = jnp.zeros(world.size**2, jnp.int32)
     slots = slots.at[world.state_at(goals, goals).cheese].set(jnp.arange(len(goals)))
 
@@ -41,15 +54,14 @@ def tabulated_actor(params: Params, world: World, goals: jax.Array, engine: Engi
         return (slot * world.num_cells + world.cell_at(state.mouse)) * (NO_ACTION + 1) + previous
 
     def policy(state: State, previous: jax.Array) -> jax.Array:
-        return jnp.take(table, row(state, previous), axis=0, mode="clip")
+        return jnp.take(by_row, row(state, previous), axis=0, mode="clip")
 
     def score(episodes: Episodes, weights: jax.Array) -> Params:
         entries = row(episodes.state, episodes.previous) * NUM_ACTIONS + episodes.action
         entries = jnp.where(weights == 0, table.size, entries)  # Dropped, to spare a GPU's atomics.
-        totals = jnp.zeros(table.size).at[entries].add(weights, mode="drop").reshape(table.shape)
-        return pull(_through_softmax(table, totals).reshape(outputs.shape))
+        return score_table(jnp.zeros(table.size).at[entries].add(weights, mode="drop"))
 
-    return Actor(policy, score, table.reshape(len(goals), world.num_cells, -1, NUM_ACTIONS))
+    return Actor(policy, score, table)
 
 
 def per_step_actor(params: Params, world: World, engine: Engine) -> Actor:
@@ -76,9 +88,7 @@ def per_step_actor(params: Params, world: World, engine: Engine) -> Actor:
 @functools.partial(jax.jit, static_argnums=(1, 2))
 def policy_table(params: Params, world: World, engine: Engine) -> jax.Array:
     """The policy over all states: [goal, cell, previous action, action]."""
-    table = tabulated_actor(params, world, jnp.arange(world.num_cells), engine).table
-    assert table is not None
-    return table
+    return tabulate(params, world, jnp.arange(world.num_cells), engine)[0]
 
 
 def _through_softmax(probabilities: jax.Array, weights: jax.Array) -> jax.Array:

@@ -18,7 +18,7 @@ from citc_jax.agent.lowering import Native
 from citc_jax.agent.network import Params
 from citc_jax.agent.policy import per_step_actor
 from citc_jax.agent.rollout import Episodes, play, rewards_to_go
-from citc_jax.bench.timing import seconds
+from citc_jax.timing import seconds
 from citc_jax.world.grid import World
 from citc_jax.world.task import Task
 

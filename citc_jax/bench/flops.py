@@ -12,7 +12,7 @@ from citc_jax.agent.engine import Engine
 from citc_jax.agent.estimator import Estimator, estimate_regret
 from citc_jax.agent.network import Params
 from citc_jax.agent.rollout import rewards_to_go
-from citc_jax.bench.timing import seconds
+from citc_jax.timing import seconds
 from citc_jax.world.task import Task
 
 

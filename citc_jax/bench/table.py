@@ -16,14 +16,13 @@ from citc_jax.agent.network import Params, init_params
 from citc_jax.agent.reinforce import init_learner, train_block
 from citc_jax.bench.baseline import tuned_baseline
 from citc_jax.bench.flops import product_rate, update_flops
-from citc_jax.bench.timing import once, seconds_a_step
 from citc_jax.parallel import map_jobs
 from citc_jax.runs.backend import engine_and_task, provenance, start_backend, stream
 from citc_jax.runs.files import PathLike
 from citc_jax.runs.sampling import Sampling
 from citc_jax.runs.settings import Settings, preset_settings
 from citc_jax.runs.weights import load_weights
-from citc_jax.slt.chains import init_chains
+from citc_jax.timing import once, seconds_a_step
 from citc_jax.world.task import Task
 
 SEEDS = 8
@@ -75,7 +74,7 @@ def benchmark(
             work = f"chain step, {label}, " + (f"each of {chains}" if chains > 1 else "alone")
             goals = sampling.estimator.num_goals(sampling.task)
             note = f"{settings.llc_num_envs:,} episodes, {goals} of {task.world.num_cells} goals"
-            yield row(work, _chain_seconds(params, sampling), settings.llc_num_envs, note)
+            yield row(work, sampling.seconds_a_step(params) / chains, settings.llc_num_envs, note)
     yield f"\nPeak memory, the baseline's included: {_peak_bytes(engine) / 1e9:.2f} GB."
 
 
@@ -113,12 +112,6 @@ def _seeds_seconds(params: Params, task: Task, estimator: Estimator) -> float:
 
     inputs = layout.place(((keys, learners), task))
     return seconds_a_step(lambda count: block(*inputs, count)) / SEEDS
-
-
-def _chain_seconds(params: Params, sampling: Sampling) -> float:
-    count = sampling.settings.chains
-    inputs = init_chains(params, count), params, sampling.centre_regrets(params)
-    return seconds_a_step(lambda steps: sampling.advance(*inputs, 0, steps)) / count
 
 
 def _peak_bytes(engine: Engine) -> float:

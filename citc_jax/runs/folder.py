@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import json
+import math
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -12,10 +13,11 @@ import pandas as pd
 
 from citc_jax.errors import UserError, first_line
 from citc_jax.runs.files import PathLike, write_text
-from citc_jax.runs.settings import SAMPLING, SPECS, Settings, preset_settings
+from citc_jax.runs.settings import IMPLIED, SAMPLING, SPECS, Settings, preset_settings
 
 FORMAT_VERSION = 1
-_TEXT_COLUMNS = ("phase", "protocol", "precision", "verdict", "note", "traces")
+_TEXT_COLUMNS = ("phase", "protocol", "sampler", "precision", "verdict", "note", "traces", "part")
+_DIAGNOSTICS = ("ess", "drift", "distance", "acceptance", "diverged_chains")
 
 
 class RunFolder:
@@ -26,6 +28,9 @@ class RunFolder:
         self.config_file = self.path / "config.json"
         self.metrics_file = self.path / "metrics.csv"
         self.llc_file = self.path / "llc.csv"
+        self.refined_file = self.path / "refined.csv"
+        self.susceptibilities_file = self.path / "susceptibilities.csv"
+        self.calibration_file = self.path / "calibration.csv"
         self.report_file = self.path / "report.html"
         self.checkpoints = self.path / "checkpoints"
         self.chains = self.path / "chains"
@@ -71,13 +76,13 @@ class RunFolder:
 
     def settings(self, preset: str | None = None, **changes: Any) -> Settings:
         """The run's settings, then a preset's for estimation if one is named, then `changes`."""
-        config = self.config()
+        config = IMPLIED | self.config()
         try:
             saved = Settings(**{name: config[name] for name in SPECS})
         except (KeyError, UserError) as error:
             raise UserError(f"{self.config_file} has a bad or missing setting: {error}") from error
         sampling = preset_settings(preset).group(SAMPLING) if preset else {}
-        settings = saved.changed(sampling | changes)
+        settings = saved.changed(sampling).changed(changes)
         self.require_same(["grid_size"], saved, settings)
         return settings
 
@@ -95,12 +100,15 @@ class RunFolder:
             raise UserError(f"{self.path} has no metrics.csv yet: run `citc train` on it")
         return _read_table(self.metrics_file, ["step", "regret", "phase"])
 
-    def estimates(self) -> pd.DataFrame:
-        """`llc.csv`, or a table with no rows."""
+    def estimates(self, file: Path | None = None) -> pd.DataFrame:
+        """`llc.csv` or another table of estimates, or else a table with no rows."""
+        file = file or self.llc_file
         columns = ["step", "llc", "llc_stderr", "verdict", "traces", *Settings().estimation()]
-        if not self.llc_file.exists():
-            return pd.DataFrame(columns=columns)
-        return _read_table(self.llc_file, columns)
+        optional = IMPLIED | dict.fromkeys(_DIAGNOSTICS, math.nan)
+        if not file.exists():
+            return pd.DataFrame(columns=[*columns, *_DIAGNOSTICS])
+        table = _read_table(file, [column for column in columns if column not in optional])
+        return table.assign(**{name: optional[name] for name in optional if name not in table})
 
 
 def find_runs(path: PathLike) -> list[RunFolder]:

@@ -1,9 +1,7 @@
-"""The chains at one set of weights: run in blocks, saved on the way, and summarised."""
+"""From estimation settings and weights to chains, and from their traces to rows of figures."""
 
-import hashlib
-import json
-from pathlib import Path
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -11,122 +9,127 @@ import numpy as np
 from citc_jax.agent.estimator import Estimator
 from citc_jax.agent.metrics import exact_table
 from citc_jax.agent.network import Params
-from citc_jax.agent.protocol import published_loss
-from citc_jax.errors import UserError
+from citc_jax.agent.protocol import exact_loss, published_loss
 from citc_jax.runs.backend import engine_and_task, stream
-from citc_jax.runs.files import digest, read_arrays, write_arrays
-from citc_jax.runs.pacing import Pacer
-from citc_jax.runs.settings import Settings
-from citc_jax.slt.chains import advance_chains, init_chains
-from citc_jax.slt.llc import summarise
-from citc_jax.slt.sampler import PSGLD, Chain
+from citc_jax.runs.files import digest
+from citc_jax.runs.parts import WHOLE, part_mask
+from citc_jax.runs.settings import IMPLIED, Settings
+from citc_jax.slt.chains import Ensemble, Traces, advance_chains, init_chains, make_ensemble
+from citc_jax.slt.langevin import PSGLD, SGLD
+from citc_jax.slt.llc import Scale, summarise
+from citc_jax.slt.metropolis import Metropolis
+from citc_jax.slt.target import Target, free_weights
+from citc_jax.timing import seconds_a_step
 from citc_jax.world.regret import average_over, generic_regret, regret_by_goal
+
+SAMPLERS: dict[str, Any] = {"sgld": SGLD, "psgld": PSGLD, "metropolis": Metropolis}
+SMALLEST_LLC = 0.5
+"""What one weight that matters would give. Less than that is appendix B's "lost in noise"."""
+
+
+class Site(NamedTuple):
+    """Chains about to start at one set of weights."""
+
+    ensemble: Ensemble
+    scales: list[Scale]  # one for each variant
+    identity: dict[str, Any]  # it differs whenever the draws would
 
 
 class Sampling:
-    """One estimation setting, ready to be used at any weights."""
+    """One estimation setting, ready to be used at any weights.
 
-    def __init__(self, settings: Settings) -> None:
+    Each of `variants` changes nβ, the localization or the step size, and has chains of its own.
+    `slopes` records what susceptibilities need.
+    """
+
+    def __init__(
+        self,
+        settings: Settings,
+        variants: Sequence[Mapping[str, float]] = ({},),
+        *,
+        slopes: bool = False,
+    ) -> None:
         self.settings, self.values = settings, settings.estimation()
+        self.variants, self.slopes = variants, slopes
+        self.exact = settings.protocol == "exact"
         played = {"alpha": self.values["llc_alpha"], "gamma": self.values["llc_gamma"]}
         self.engine, self.task = engine_and_task(settings.changed(played))
         self.estimator, self.layout = Estimator(
             engine=self.engine,
             num_envs=settings.llc_num_envs,
-            random_goals=settings.llc_goals or None,
-            path=settings.path,
-        ).for_jobs(self.task, settings.chains)
-        self.sampler = PSGLD(settings.step_size, settings.nbeta, settings.localization)
+            random_goals=None if self.exact else settings.llc_goals or None,
+            path="table" if self.exact else settings.path,
+        ).for_jobs(self.task, settings.chains * len(variants))
 
-    def trace_name(self, params: Params) -> str:
-        """A name that differs whenever the draws would. The burn-in does not change them."""
-        decisive = self.values | {"burn_in": None, "weights": digest(jax.tree.leaves(params))}
-        text = json.dumps([decisive, self.settings.grid_size], sort_keys=True)
-        return hashlib.sha256(text.encode()).hexdigest()[:12]
-
-    def estimate(self, params: Params, file: Path | None, pacer: Pacer) -> dict[str, Any] | None:
-        """The figures of a row of `llc.csv`, or None if the pacer was interrupted first.
-
-        The traces are read from `file` if it exists, and else sampled and written there.
-        """
-        by_goal = self.centre_regrets(params)
-        if file and file.exists():
-            regrets = _read(file, "regret")[0]
-            pacer.bar.update(self.settings.chain_steps)
-        elif (sampled := self._sample(params, by_goal, file, pacer)) is None:
-            return None
+    def site(self, params: Params, part: str = WHOLE) -> Site:
+        """Chains that move `part` of the weights."""
+        placed, task = self.engine.place((params, self.task))
+        by_goal = regret_by_goal(task, exact_table(placed, task, self.engine))
+        if self.exact:
+            loss = exact_loss(self.task, self.estimator, slopes=self.slopes)
         else:
-            regrets = sampled
-        centre, nbeta = float(average_over(self.task.goals, by_goal)), self.settings.nbeta
-        result = summarise(
-            regrets,
-            centre_loss=centre,
-            nbeta=nbeta,
-            burn_in=self.settings.dropped_steps,
+            loss = published_loss(self.task, self.estimator, by_goal)
+        free = None if part == WHOLE else free_weights(part_mask(params, part), params)
+        size = sum(map(np.size, jax.tree.leaves(params))) if free is None else int(free.sum())
+
+        kind = SAMPLERS[self.values["sampler"]]
+        own = {name: self.values[name] for name in ("nbeta", "localization", "step_size")}
+        samplers = [kind(**own | dict(variant)) for variant in self.variants]
+        key, target = stream(self.settings.llc_seed, "chains"), Target(loss, params, free)
+        scale = Scale(
+            centre_loss=float(average_over(task.goals, by_goal)),
+            nbeta=self.settings.nbeta,
             generic_loss=float(generic_regret(self.task)),
+            largest=size / 2 * self._cooling,
+            smallest=SMALLEST_LLC,
+            tuning_steps=getattr(samplers[0], "tuning_steps", 0),
         )
-        return {
-            "llc": result.llc,
-            "llc_stderr": result.stderr,
-            "llc_regret": centre,
-            "excess_regret": result.excess,
-            "nbeta_effective": nbeta / self.settings.horizon,
-            "llc_ceiling": result.ceiling,
-            "ceiling_share": result.ceiling_share,
-            "r_hat": result.r_hat,
-            "verdict": result.verdict,
-            "note": result.note,
-            **self.values,
-        }
+        return Site(
+            make_ensemble(key, samplers, self.settings.chains, target, self.layout),
+            [scale._replace(nbeta=sampler.nbeta) for sampler in samplers],
+            self._identity(params, part),
+        )
 
-    def centre_regrets(self, params: Params) -> jax.Array:
-        """[goal]: the exact regret at w*."""
-        params, task = self.engine.place((params, self.task))
-        return regret_by_goal(task, exact_table(params, task, self.engine))
+    def rows(self, site: Site, traces: Traces) -> list[dict[str, Any]]:
+        """For each variant, the figures and settings of a row of `llc.csv`."""
+        rows, chains = [], self.settings.chains
+        for index, (scale, variant) in enumerate(zip(site.scales, self.variants, strict=True)):
+            own = {name: x[index * chains : (index + 1) * chains] for name, x in traces.items()}
+            result = summarise(own, scale, self.settings.dropped_steps)
+            figures = {
+                "llc": result.llc,
+                "llc_stderr": result.stderr,
+                "llc_regret": scale.centre_loss,
+                "excess_regret": result.excess,
+                "nbeta_effective": scale.nbeta / self._cooling,
+                "llc_ceiling": result.ceiling,
+                "ceiling_share": result.ceiling_share,
+                "r_hat": result.r_hat,
+                "ess": result.ess,
+                "drift": result.drift,
+                "distance": result.distance,
+                "acceptance": result.acceptance,
+                "diverged_chains": len(result.diverged),
+                "verdict": result.verdict,
+                "note": result.note,
+            }
+            rows.append({**figures, **self.values, **variant})
+        return rows
 
-    def advance(
-        self, chains: Chain, params: Params, by_goal: jax.Array, first: int, count: int
-    ) -> tuple[Chain, np.ndarray]:
-        """Takes `count` steps, and returns the chains and their regrets [chain, count]."""
-        key = stream(self.settings.llc_seed, "chains")
-        loss = published_loss(self.task, self.estimator, by_goal)
-        inputs = self.layout.place((key, chains, params, loss))
-        chains, regrets = advance_chains(*inputs, self.sampler, first, count, self.layout)
-        return chains, np.asarray(regrets)[:, :count]
+    def seconds_a_step(self, params: Params) -> float:
+        """The measured time of one step of all the chains, once compiled."""
+        ensemble, layout = self.site(params).ensemble, self.layout
+        states = init_chains(ensemble, layout)
+        return seconds_a_step(lambda count: advance_chains(ensemble, states, 0, count, layout))
 
-    def _sample(
-        self, params: Params, by_goal: jax.Array, file: Path | None, pacer: Pacer
-    ) -> np.ndarray | None:
-        partial = file.with_suffix(".partial") if file else None
-        if partial and partial.exists():
-            regrets, *state = _read(partial, "regret", *Chain._fields)
-            chains = Chain(*state)
-            pacer.bar.update(regrets.shape[1])
-        else:
-            regrets = np.empty((self.settings.chains, 0), np.float32)
-            chains = init_chains(params, self.settings.chains)
+    @property
+    def _cooling(self) -> int:
+        """The stated nβ, over that at which the chains really run."""
+        return 1 if self.exact else self.settings.horizon
 
-        while (done := regrets.shape[1]) < self.settings.chain_steps:
-            stopping = pacer.interrupt is not None
-            if partial and done and pacer.save_due:
-                write_arrays(partial, {"regret": regrets, **chains._asdict()})
-                pacer.mark_saved()
-            if stopping:
-                return None
-            with pacer.block(self.settings.chain_steps - done) as count:
-                chains, more = self.advance(chains, params, by_goal, done, count)
-            regrets = np.hstack([regrets, more])
-
-        if file and partial:
-            write_arrays(file, {"regret": regrets})
-            partial.unlink(missing_ok=True)
-            pacer.mark_saved()
-        return regrets
-
-
-def _read(file: Path, *names: str) -> list[Any]:
-    try:
-        arrays = read_arrays(file)
-        return [arrays[name] for name in names]
-    except (UserError, KeyError) as error:
-        raise UserError(f"{file} is damaged: delete it to sample those chains again") from error
+    def _identity(self, params: Params, part: str) -> dict[str, Any]:
+        """Stored traces are found by this, so what they imply is left out of it."""
+        further = {"part": part, "slopes": self.slopes, "variants": list(self.variants)}
+        implied = IMPLIED | {"part": WHOLE, "slopes": False, "variants": [{}]}
+        named = {k: v for k, v in (self.values | further).items() if (k, v) not in implied.items()}
+        return named | {"burn_in": None, "weights": digest(jax.tree.leaves(params))}

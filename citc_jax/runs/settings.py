@@ -13,6 +13,13 @@ from citc_jax.errors import UserError
 WORLD, TRAINING, SAMPLING, COMPUTE = "world", "training", "estimation", "compute"
 MAX_ENV_STEPS = 2**27
 """The most environment steps in one batch of episodes, which is held in memory whole."""
+PROTOCOL_DEFAULTS: dict[str, dict[str, Any]] = {
+    "published": {"sampler": "auto", "nbeta": 1000.0, "localization": 200.0},
+    "exact": {"sampler": "auto", "nbeta": 1000.0, "localization": 2000.0},
+}
+"""What a change of protocol changes with it, unless told otherwise."""
+IMPLIED = {"sampler": "psgld"}
+"""The values of settings that a stored run or estimate does not name."""
 
 
 class Spec(NamedTuple):
@@ -62,7 +69,19 @@ class Settings:
         TRAINING, 20, "Checkpoints for each tenfold rise in updates.", limits=(1, 1000)
     )
 
-    protocol: str = _setting(SAMPLING, "published", "The chains' loss.", choices=("published",))
+    protocol: str = _setting(
+        SAMPLING,
+        "published",
+        "The chains' loss: on the paper's scale, or the exact regret, which has its own default "
+        "nbeta and localization.",
+        choices=tuple(PROTOCOL_DEFAULTS),
+    )
+    sampler: str = _setting(
+        SAMPLING,
+        "auto",
+        "`auto` is psgld for the published protocol, and metropolis for the exact one.",
+        choices=("auto", "sgld", "psgld", "metropolis"),
+    )
     llc_alpha: float | None = _setting(
         SAMPLING, None, "The chains' alpha. By default, training's.", limits=_UNIT, kind=float
     )
@@ -85,7 +104,9 @@ class Settings:
     localization: float = _setting(
         SAMPLING, 200.0, "Strength of the pull towards the checkpoint.", limits=(0, 1e30)
     )
-    step_size: float = _setting(SAMPLING, 1e-6, "pSGLD's step size.", limits=(1e-30, 1e30))
+    step_size: float = _setting(
+        SAMPLING, 1e-6, "The step size. Metropolis tunes its own from here.", limits=(1e-30, 1e30)
+    )
     llc_seed: int = _setting(SAMPLING, 0, "Seed of the chains.", limits=_SEED)
 
     path: str = _setting(
@@ -110,6 +131,8 @@ class Settings:
             raise UserError(
                 f"burn_in={self.burn_in} leaves no draws of chain_steps={self.chain_steps}"
             )
+        if (self.sampler, self.protocol) == ("metropolis", "published"):
+            raise UserError("sampler=metropolis needs the exact regret: add protocol=exact")
         for name in ("num_envs", "llc_num_envs"):
             if getattr(self, name) * self.horizon > MAX_ENV_STEPS:
                 raise UserError(f"{name} × horizon must be at most {MAX_ENV_STEPS:,}")
@@ -127,7 +150,9 @@ class Settings:
 
     def estimation(self) -> dict[str, Any]:
         """All that decides an estimate beside the weights, with defaults worked out."""
+        automatic = "metropolis" if self.protocol == "exact" else "psgld"
         values = self.group(SAMPLING) | {
+            "sampler": automatic if self.sampler == "auto" else self.sampler,
             "llc_alpha": self.alpha if self.llc_alpha is None else self.llc_alpha,
             "llc_gamma": self.gamma if self.llc_gamma is None else self.llc_gamma,
             "burn_in": self.dropped_steps,
@@ -140,7 +165,9 @@ class Settings:
     def changed(self, changes: Mapping[str, Any]) -> "Settings":
         for name in changes:
             require_known("setting", name, SPECS)
-        return dataclasses.replace(self, **changes)
+        protocol = _checked("protocol", changes.get("protocol", self.protocol))
+        defaults = PROTOCOL_DEFAULTS[protocol] if protocol != self.protocol else {}
+        return dataclasses.replace(self, **{**defaults, **changes})
 
 
 SPECS: dict[str, Spec] = {f.name: f.metadata["spec"] for f in dataclasses.fields(Settings)}

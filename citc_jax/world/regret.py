@@ -4,6 +4,8 @@ A *policy table* holds action probabilities, float32 [goal, cell, previous actio
 previous action has five values, of which the last is `NO_ACTION`.
 """
 
+from typing import Any
+
 import chex
 import jax
 import jax.numpy as jnp
@@ -19,19 +21,21 @@ def table_shape(task: Task) -> tuple[int, int, int, int]:
     return task.world.num_cells, task.world.num_cells, NO_ACTION + 1, NUM_ACTIONS
 
 
-def expected_return(task: Task, table: jax.Array) -> jax.Array:
+def expected_return(task: Task, table: jax.Array, goals: jax.Array | None = None) -> jax.Array:
     """[goal, cell]: E Σ_t γ^(t−1) r_t over an episode from each state.
 
     With V = 0 at the horizon, each backup is V(s, p) = Σ_a π(a | s, p) (r(s, a) + γ V(s', a)).
+    `table` may cover only `goals`.
     """
-    chex.assert_shape(table, table_shape(task))
-    cells = task.world.num_cells
-    dynamics = tabulate_dynamics(task.world)
+    next_cell, reward, _ = tabulate_dynamics(task.world)
+    next_cell, reward = _of_goals(next_cell, goals), _of_goals(reward, goals)
+    count, cells, _ = reward.shape
+    chex.assert_shape(table, (count, *table_shape(task)[1:]))
     # States go on the last axis, where the backups vectorise.
-    policy = table.reshape(cells**2, -1, NUM_ACTIONS).transpose(2, 1, 0)
-    reward = dynamics.reward.reshape(-1, NUM_ACTIONS).T
-    next_state = dynamics.next_cell + cells * np.arange(cells)[:, None, None]
-    successor = (next_state + cells**2 * np.arange(NUM_ACTIONS)).reshape(-1, NUM_ACTIONS).T
+    policy = table.reshape(count * cells, -1, NUM_ACTIONS).transpose(2, 1, 0)
+    reward = reward.reshape(-1, NUM_ACTIONS).T
+    next_state = next_cell + cells * np.arange(count)[:, None, None]
+    successor = (next_state + count * cells * np.arange(NUM_ACTIONS)).reshape(-1, NUM_ACTIONS).T
 
     def backup(value: jax.Array, _: None) -> tuple[jax.Array, None]:
         action_value = reward + task.gamma * jnp.take(value, successor, mode="clip")
@@ -40,13 +44,13 @@ def expected_return(task: Task, table: jax.Array) -> jax.Array:
     value, _ = jax.lax.scan(
         backup, jnp.zeros(policy.shape[1:]), length=task.horizon, unroll=unroll()
     )
-    return value[NO_ACTION].reshape(cells, cells)
+    return value[NO_ACTION].reshape(count, cells)
 
 
 @jax.jit
-def regret_by_goal(task: Task, table: jax.Array) -> jax.Array:
+def regret_by_goal(task: Task, table: jax.Array, goals: jax.Array | None = None) -> jax.Array:
     """[goal]: the best return less the policy's, averaged over the mouse's starting cells."""
-    shortfall = task.best_return - expected_return(task, table)
+    shortfall = _of_goals(task.best_return, goals) - expected_return(task, table, goals)
     return shortfall.sum(axis=1) / (task.world.num_cells - 1)
 
 
@@ -72,3 +76,7 @@ def collapse_regret(task: Task) -> jax.Array:
     """A policy past this regret earns under a third of a uniformly random one's return."""
     best = average_over(task.goals, task.best_return.sum(axis=1)) / (task.world.num_cells - 1)
     return best - (best - generic_regret(task)) / 3
+
+
+def _of_goals(values: Any, goals: jax.Array | None) -> Any:
+    return values if goals is None else jnp.take(values, goals, axis=0, mode="clip")

@@ -11,7 +11,7 @@ from citc_jax.agent.engine import default_engine
 from citc_jax.agent.estimator import Estimator, estimate_regret
 from citc_jax.agent.network import PolicyNetwork, init_params
 from citc_jax.agent.policy import policy_table
-from citc_jax.agent.protocol import published_loss
+from citc_jax.agent.protocol import exact_loss, published_loss
 from citc_jax.agent.reinforce import init_learner, train_block
 from citc_jax.agent.rollout import rewards_to_go, rollout
 from citc_jax.bench.baseline import Baseline, plain_engine
@@ -106,9 +106,37 @@ def test_the_published_loss_is_unbiased_with_subsampled_goals(params, task, engi
     unrelated = regret_by_goal(task, jnp.full((9, 9, 5, 4), 0.25))
     loss = jax.jit(published_loss(task, estimator, unrelated))
     samples = (loss(key, params) for key in jax.random.split(KEY, 300))
-    regrets, gradients = zip(*((regret, flat(g)) for regret, g in samples), strict=True)
+    regrets, gradients = zip(*((draw["loss"], flat(g)) for draw, g in samples), strict=True)
     assert_unbiased(regrets, exact[0])
     assert_unbiased(gradients, exact[1] / HORIZON)
+
+
+@pytest.mark.parametrize("alpha", [0.0, ALPHA])
+def test_the_exact_loss_and_its_slopes_match_the_oracle(params, engine, alpha):
+    task = make_task(WORLD, alpha=alpha, gamma=GAMMA, horizon=HORIZON)
+    estimator = Estimator(engine=engine, num_envs=1)
+    plain, (draw, gradient) = (
+        jax.jit(exact_loss(task, estimator, slopes=slopes))(KEY, params) for slopes in (False, True)
+    )
+    states = jax.tree.map(lambda x: jnp.repeat(x, 5), WORLD.states_of(jnp.arange(9)))
+    logs, pull = jax.vjp(lambda p: plain_log_policy(p, states, jnp.arange(405) % 5), params)
+    table = np.exp(np.float64(logs)).reshape(9, 9, 5, 4)
+    weights = oracles.expected_weights(3, table, alpha, GAMMA, HORIZON, discounted=True)
+    expected = pull(-jnp.float32(weights.reshape(logs.shape)))
+    for found, slope in (plain, (draw, gradient)):
+        regret = oracles.regret(3, table, alpha, GAMMA, HORIZON)
+        assert float(found["loss"]) == pytest.approx(regret, abs=1e-6)
+        assert relative_error(slope, expected) < 1e-4
+
+    uniform = oracles.regret(3, table, 1, GAMMA, HORIZON)
+    assert float(draw["goal_regrets"].mean()) == pytest.approx(uniform, abs=1e-6)
+    # A policy that earns nothing leaves only the best return, which `gamma_slope` holds fixed.
+    low, high = (
+        oracles.regret(3, table, alpha, g, HORIZON)
+        - oracles.regret(3, 0 * table, alpha, g, HORIZON)
+        for g in (GAMMA - 1e-4, GAMMA + 1e-4)
+    )
+    assert float(draw["gamma_slope"]) == pytest.approx((high - low) / 2e-4, rel=1e-4)
 
 
 def test_the_baseline_computes_the_same_gradient(params, task, engine):

@@ -4,7 +4,6 @@ import pandas as pd
 import pytest
 
 import citc_jax
-from citc_jax.runs.sampling import Sampling
 from tests.helpers import contents, interrupt_after
 
 
@@ -13,7 +12,7 @@ def traces(run, row):
 
 
 def forbid_sampling(monkeypatch):
-    monkeypatch.setattr(Sampling, "advance", lambda *_: pytest.fail("sampled again"))
+    monkeypatch.setattr("citc_jax.runs.traces.advance_chains", lambda *_: pytest.fail("sampled"))
 
 
 def test_rows_follow_from_the_traces_and_the_exact_regret(run):
@@ -56,7 +55,6 @@ def test_interrupted_chains_resume_exactly(run, finished_run, tmp_path, monkeypa
     (partial,) = (run / "chains").iterdir()
     chex.assert_shape(np.load(partial)["regret"], (2, 7))
     (row,) = citc_jax.estimate(run, [20]).to_dict("records")
-    assert not partial.exists()
 
     citc_jax.export(finished_run, tmp_path / "w.npz")
     unbroken = citc_jax.estimate_weights(tmp_path / "w.npz", tmp_path / "kept", preset="smoke")

@@ -4,60 +4,109 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from jax.tree_util import Partial
+from scipy import integrate
 
+from citc_jax import slt
 from citc_jax.parallel import Layout, mesh_of
-from citc_jax.slt import sampler as psgld
-from citc_jax.slt.chains import advance_chains, init_chains
-from citc_jax.slt.llc import summarise
-from citc_jax.slt.sampler import PSGLD
+from citc_jax.slt.chains import advance_chains, init_chains, join, make_ensemble
+from citc_jax.slt.langevin import PSGLDState
+from citc_jax.slt.target import Target
 
 CENTRE = {"a": np.ones((4, 5), np.float32), "b": [np.ones(20, np.float32)]}
 # The loss is shallow enough for the preconditioner to be nearly constant, at 10.
-SAMPLER, CURVATURE = PSGLD(step_size=2e-5, nbeta=3e5, localization=100.0), 1e-3
-TOGETHER = Layout()
+SAMPLER, CURVATURE = slt.PSGLD(nbeta=3e5, localization=100.0, step_size=2e-5), 1e-3
+KINDS = [(slt.PSGLD, 2e-5), (slt.SGLD, 2e-4), (slt.Metropolis, 1e-9)]
 
 
-def quadratic(noise, key, weights):
-    gradient = jax.tree.map(lambda w: CURVATURE * (w - 1), weights)
-    loss = sum(jnp.sum(g**2) for g in jax.tree.leaves(gradient)) / (2 * CURVATURE)
-    return loss + noise * jax.random.normal(key), gradient
+def quadratic(weights):
+    return CURVATURE / 2 * sum(jnp.sum((w - 1) ** 2) for w in jax.tree.leaves(weights))
 
 
-def sample(seed, chains, steps, *, layout=TOGETHER, sampler=SAMPLER, noise=0.0, block=1000):
-    state, blocks, loss = init_chains(CENTRE, chains), [], Partial(quadratic, noise)
-    for first in range(0, steps, block):
-        key = jax.random.key(seed)
-        state, losses = advance_chains(key, state, CENTRE, loss, sampler, first, block, layout)
-        blocks.append(losses[:, :block])
-    return np.hstack(blocks)
+def noisy(weights, key):
+    return quadratic(weights) * (1 + jax.random.normal(key) / 2)
 
 
+def as_target(key, weights):
+    value, gradient = jax.value_and_grad(quadratic)(weights)
+    return {"loss": value}, gradient
+
+
+def losses(seed, chains, *, samplers=(SAMPLER,), layout=None, block=1000):
+    layout, target = layout or Layout(), Target(Partial(as_target), CENTRE)
+    ensemble = make_ensemble(jax.random.key(seed), samplers, chains, target, layout)
+    states, blocks = init_chains(ensemble, layout), []
+    for first in range(0, 1000, block):
+        states, draws = advance_chains(ensemble, states, first, block, layout)
+        blocks.append(draws)
+    return join(blocks)["loss"]
+
+
+@pytest.mark.parametrize(("kind", "step_size"), KINDS)
 @pytest.mark.parametrize(("nbeta", "localization"), [(3e5, 100.0), (1e5, 300.0), (4e5, 0.0)])
-def test_a_quadratic_gives_its_closed_form(nbeta, localization):
-    losses = sample(0, 8, 6000, sampler=SAMPLER._replace(nbeta=nbeta, localization=localization))
-    result = summarise(losses, centre_loss=0, nbeta=nbeta, burn_in=500)
-    stiffness = nbeta * CURVATURE
-    # The step size adds 2%.
-    assert result.llc == pytest.approx(40 / 2 * stiffness / (stiffness + localization), rel=0.04)
+def test_a_quadratic_gives_its_closed_form(kind, step_size, nbeta, localization):
+    sampler = kind(nbeta, localization, step_size)
+    result = slt.sample(quadratic, CENTRE, sampler, steps=6000, chains=8).llc(burn_in=500)
+    stiffness = nbeta * CURVATURE + localization
+    # Without the Metropolis test, the step size adds 2%.
+    assert result.llc == pytest.approx(40 / 2 * nbeta * CURVATURE / stiffness, rel=0.04)
+    assert result.distance == pytest.approx(np.sqrt(40 / stiffness), rel=0.03)
     assert result.verdict == "ok"
+
+
+def test_metropolis_has_no_bias_at_a_step_size_where_sgld_has_a_known_one():
+    step_size, stiffness = 4e-3, 400
+    fixed = slt.Metropolis(3e5, 100.0, step_size, tuning_steps=0)
+    adjusted, plain = (
+        slt.sample(quadratic, CENTRE, sampler, steps=20_000, chains=8).llc(burn_in=500)
+        for sampler in (fixed, slt.SGLD(3e5, 100.0, step_size))
+    )
+    assert adjusted.llc == pytest.approx(15, abs=4 * adjusted.stderr)
+    assert adjusted.stderr < 0.05
+    assert plain.llc == pytest.approx(15 / (1 - step_size * stiffness / 4), rel=0.01)
+
+
+def test_metropolis_matches_quadrature_on_a_lopsided_loss_with_a_wall():
+    def loss(w):
+        return jnp.where(w > 0.8, jnp.nan, w**4 + 0.3 * jnp.sin(3 * w) * w**2)
+
+    def moment(f):
+        grid = np.linspace(-4, 0.8, 20_001)
+        return integrate.simpson(f(grid) * np.exp(-5 * loss(grid) - grid**2), x=grid)
+
+    observables = {"w": lambda w: w}
+    sampler = slt.Metropolis(5.0, 2.0)
+    chains = slt.sample(loss, 0.0, sampler, steps=20_000, chains=8, observables=observables)
+    for name, f in (("loss", loss), ("w", lambda w: w)):
+        means = chains.traces[name][:, 500:].mean(axis=1)
+        error = means.std(ddof=1) / np.sqrt(8)
+        assert error < 0.003
+        assert means.mean() == pytest.approx(moment(f) / moment(np.ones_like), abs=4 * error)
+
+
+@pytest.mark.parametrize("start", [1e-14, 1e3])
+def test_metropolis_finds_its_step_size_from_far_off_and_then_keeps_it(start):
+    chains = slt.sample(quadratic, CENTRE, slt.Metropolis(3e5, 0.0, start), steps=6000, chains=8)
+    assert chains.llc().acceptance == pytest.approx(0.85, abs=0.07)
+    assert np.ptp(chains.traces["step_size"][:, 400:], axis=1).max() == 0
+    assert "tune the step size" in chains.llc(burn_in=399).note
 
 
 def test_a_step_follows_the_formula():
     def constant(key, weights):
-        return jnp.float32(7), jnp.full(100_000, 2.0)
+        return {"loss": jnp.float32(7)}, jnp.full(100_000, 2.0)
 
-    start = psgld.Chain(position=jnp.full(100_000, 0.5), mean_square=jnp.ones(100_000))
-    sampler = PSGLD(step_size=1e-3, nbeta=100.0, localization=50.0)
-    chain, loss = psgld.step(jax.random.key(0), start, jnp.zeros(100_000), constant, sampler)
+    start = PSGLDState(position=jnp.full(100_000, 0.5), mean_square=jnp.ones(100_000))
+    sampler, target = slt.PSGLD(100.0, 50.0, 1e-3), Target(Partial(constant), jnp.zeros(100_000))
+    chain, draw = sampler.step(jax.random.key(0), start, target)
     scale = 1e-3 / (np.sqrt(0.99 + 0.01 * 4) + 0.1)
-    assert loss == 7
+    assert draw["loss"] == 7
     assert np.mean(chain.position) == pytest.approx(0.5 - scale / 2 * (200 + 25), abs=4e-4)
     assert np.std(chain.position) == pytest.approx(np.sqrt(scale), rel=0.01)
 
 
 def test_the_standard_error_matches_the_spread_over_seeds():
     results = [
-        summarise(sample(seed, 5, 1000, noise=1e-4), centre_loss=0, nbeta=3e5, burn_in=200)
+        slt.sample(noisy, CENTRE, SAMPLER, steps=1000, chains=5, seed=seed, takes_key=True).llc(200)
         for seed in range(20)
     ]
     spread = np.std([result.llc for result in results], ddof=1)
@@ -66,32 +115,38 @@ def test_the_standard_error_matches_the_spread_over_seeds():
 
 
 def test_seeds_share_no_chains_and_more_chains_leave_the_first_alone():
-    five, other = sample(0, 5, 1000), sample(1, 5, 1000)
+    five, other = losses(0, 5), losses(1, 5)
     assert len(np.unique(np.vstack([five, other])[:, -1])) == 10
-    chex.assert_trees_all_close(sample(0, 6, 1000)[:5], five, rtol=1e-4)
+    chex.assert_trees_all_close(losses(0, 6)[:5], five, rtol=1e-4)
 
 
 @pytest.mark.parametrize("group", [1, 2, None])
 def test_neither_layout_nor_block_size_changes_the_draws(group):
-    layout = Layout(mesh_of(jax.devices()), group)
-    found = sample(0, 5, 1000, layout=layout, block=250)
-    chex.assert_trees_all_close(found, sample(0, 5, 1000), rtol=1e-4)
+    found = losses(0, 5, layout=Layout(mesh_of(jax.devices()), group), block=250)
+    chex.assert_trees_all_close(found, losses(0, 5), rtol=1e-4)
 
 
-def test_sampling_leaves_the_callers_weights_alone_and_reuses_no_key():
-    centre = jax.device_put(CENTRE)
+def test_samplers_run_together_as_they_do_alone():
+    other = SAMPLER._replace(nbeta=1e5, step_size=1e-5)
+    alone = np.vstack([losses(0, 3), losses(0, 3, samplers=[other])])
+    chex.assert_trees_all_close(losses(0, 3, samplers=[SAMPLER, other]), alone, rtol=1e-4)
 
-    def draws():
-        start, loss = init_chains(centre, 2), Partial(quadratic, 1.0)
-        return advance_chains(jax.random.key(0), start, centre, loss, SAMPLER, 0, 9, TOGETHER)
+
+@pytest.mark.parametrize(("kind", "step_size"), KINDS)
+def test_sampling_leaves_the_callers_weights_alone_and_reuses_no_key(kind, step_size):
+    centre, random = jax.device_put(CENTRE), kind is not slt.Metropolis
+
+    def traces():
+        loss, sampler = noisy if random else quadratic, kind(3e5, 100.0, step_size)
+        return slt.sample(loss, centre, sampler, steps=9, chains=2, takes_key=random).traces
 
     with jax.debug_key_reuse(True):
-        chex.assert_trees_all_equal(draws(), draws())
+        chex.assert_trees_all_equal(traces(), traces())
     chex.assert_trees_all_equal(centre, CENTRE)
 
 
-def test_an_unstable_step_size_is_reported_as_divergence():
-    losses = sample(0, 5, 1000, sampler=SAMPLER._replace(step_size=1e30))
-    result = summarise(losses, centre_loss=0, nbeta=3e5, burn_in=0)
-    assert result.verdict == "diverged"
+@pytest.mark.parametrize("step_size", [1e30, 1e-2], ids=["infinite", "huge but finite"])
+def test_an_unstable_step_size_is_reported_as_divergence(step_size):
+    result = slt.sample(quadratic, CENTRE, SAMPLER._replace(step_size=step_size), chains=8).llc()
+    assert (result.verdict, result.diverged) == ("diverged", tuple(range(8)))
     assert np.isnan(result.llc)

@@ -2,15 +2,15 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy import stats
+from scipy import signal, stats
 
-from citc_jax.slt.llc import summarise
+from citc_jax.slt.llc import Scale, summarise
 
 NOISE = np.random.default_rng(0).normal(size=(4, 1000)) * 0.01
 
 
 def result(losses, burn_in=0):
-    return summarise(losses, centre_loss=0.2, nbeta=100, burn_in=burn_in, generic_loss=0.7)
+    return summarise({"loss": losses}, Scale(0.2, nbeta=100, generic_loss=0.7), burn_in)
 
 
 @given(burn_in=st.integers(0, 49), excess=st.floats(0.001, 0.4))
@@ -54,6 +54,11 @@ def test_a_negative_estimate_is_kept_and_explained():
         (0.2001 + NOISE - NOISE.mean(), "noise"),
         (np.linspace(0.3, 0.4, 1000) + NOISE, "unconverged"),
         (np.array([[0.3], [0.3], [0.3], [0.4]]) + NOISE, "unconverged"),
+        (0.3 + NOISE * np.array([[1], [1], [0.05], [0.05]]), "unconverged"),  # Only widths differ.
+        (np.linspace(0.25, 0.3, 1000) + 10 * NOISE, "unconverged"),  # Noise hides it from R-hat.
+        (np.linspace(0.3, 0.4, 1000) + NOISE[:1], "unconverged"),
+        (0.3 + NOISE[:1], "ok"),
+        (np.where(NOISE < 0.01, 0.19, 0.5), "trains"),  # The mean is above w*'s all the same.
     ],
 )
 def test_verdicts(losses, verdict):
@@ -63,3 +68,10 @@ def test_verdicts(losses, verdict):
 def test_the_ceiling_and_the_share_of_draws_near_it():
     found = result(np.tile([0.3, 0.3, 0.3, 0.68], (2, 5)))
     assert (found.ceiling, found.ceiling_share) == pytest.approx((50, 0.25))
+
+
+def test_the_effective_sample_size_and_drift_of_known_series():
+    noise = np.random.default_rng(0).normal(size=(4, 20_000))
+    autoregressive = signal.lfilter([1], [1, -0.9], noise)
+    assert result(0.3 + autoregressive / 1e3).ess == pytest.approx(80_000 * 0.1 / 1.9, rel=0.15)
+    assert result(np.linspace(0.3, 0.4, 1000) + NOISE).drift == pytest.approx(5, abs=0.1)
