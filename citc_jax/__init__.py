@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from citc_jax.runs.evaluate import evaluate as evaluate
     from citc_jax.runs.evaluate import evaluate_weights as evaluate_weights
     from citc_jax.runs.evaluate import export as export
+    from citc_jax.runs.sweep.status import status as status
+    from citc_jax.runs.sweep.sweep import sweep as sweep
     from citc_jax.runs.train import train as train
 
 __version__ = "0.1.0"
@@ -25,6 +27,8 @@ _MODULES = {
     "evaluate": "runs.evaluate",
     "evaluate_weights": "runs.evaluate",
     "export": "runs.evaluate",
+    "sweep": "runs.sweep.sweep",
+    "status": "runs.sweep.status",
     "report": "analysis.report",
     "UserError": "errors",
 }

@@ -10,6 +10,7 @@ import optax
 from citc_jax.agent.estimator import Estimator, estimate_regret
 from citc_jax.agent.metrics import METRICS, Metrics, table_metrics
 from citc_jax.agent.network import Params
+from citc_jax.parallel import Layout, map_jobs
 from citc_jax.world.task import Task
 
 MAX_BLOCK = 1024
@@ -22,6 +23,16 @@ class Learner(NamedTuple):
     step: jax.Array  # int32 []: updates so far
     params: Params
     adam: optax.OptState
+
+
+class Block(NamedTuple):
+    """One run's part in a dispatch: the arguments of `train_block` that differ between runs."""
+
+    key: jax.Array
+    learner: Learner
+    task: Task
+    learning_rate: float
+    updates: int
 
 
 @jax.jit
@@ -71,3 +82,9 @@ def train_block(
     names = METRICS if logs_every_update(task, estimator) else ()
     log = {name: jnp.zeros(MAX_BLOCK) for name in names}
     return jax.lax.fori_loop(0, count, advance, (learner, log))
+
+
+@functools.partial(jax.jit, static_argnames=("estimator", "layout"))
+def train_blocks(blocks: Block, estimator: Estimator, layout: Layout) -> tuple[Learner, Metrics]:
+    """`train_block` for each run on the first axis. Each has its own step and its own count."""
+    return map_jobs(lambda block: train_block(*block, estimator), layout, blocks)

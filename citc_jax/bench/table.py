@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 
 from citc_jax.agent.engine import Engine
 from citc_jax.agent.estimator import Estimator
@@ -16,11 +15,12 @@ from citc_jax.agent.network import Params, init_params
 from citc_jax.agent.reinforce import init_learner, train_block
 from citc_jax.bench.baseline import tuned_baseline
 from citc_jax.bench.flops import product_rate, update_flops
-from citc_jax.parallel import map_jobs
 from citc_jax.runs.backend import engine_and_task, provenance, start_backend, stream
 from citc_jax.runs.files import PathLike
+from citc_jax.runs.group import Group
 from citc_jax.runs.sampling import Sampling
 from citc_jax.runs.settings import Settings, preset_settings
+from citc_jax.runs.sweep.forecast import turn_seconds
 from citc_jax.runs.weights import load_weights
 from citc_jax.timing import once, seconds_a_step
 from citc_jax.world.task import Task
@@ -65,7 +65,7 @@ def benchmark(
         share = update_flops(start, task, estimator) / time / rate
         note = f"{estimator.chosen_path(task)} path, {share:.0%} of the matrix-product rate"
         yield row(f"update from {name}", time, envs, note)
-    time = _seeds_seconds(params, task, estimator)
+    time = _seeds_seconds(params, settings)
     yield row(f"update from {name}, each of {SEEDS} seeds", time, envs)
 
     for label, setting in (("α=0", {"llc_alpha": 0.0}), ("on distribution", {})):
@@ -98,20 +98,9 @@ def update_seconds(params: Params, task: Task, estimator: Estimator) -> float:
     return seconds_a_step(lambda n: train_block(*inputs, LEARNING_RATE, n, estimator))
 
 
-def _seeds_seconds(params: Params, task: Task, estimator: Estimator) -> float:
-    estimator, layout = estimator.for_jobs(task, SEEDS)
-    keys = jax.random.split(jax.random.key(0), SEEDS)
-    learners = jax.tree.map(lambda x: jnp.stack([x] * SEEDS), init_learner(params))
-
-    @jax.jit
-    def block(jobs: Any, task: Task, count: int) -> Any:
-        def job(own: Any, task: Task, count: int) -> Any:
-            return train_block(*own, task, LEARNING_RATE, count, estimator)
-
-        return map_jobs(job, layout, jobs, task, count)
-
-    inputs = layout.place(((keys, learners), task))
-    return seconds_a_step(lambda count: block(*inputs, count)) / SEEDS
+def _seeds_seconds(params: Params, settings: Settings) -> float:
+    group = Group(settings, SEEDS)
+    return turn_seconds(group, settings, params) / group.width
 
 
 def _peak_bytes(engine: Engine) -> float:

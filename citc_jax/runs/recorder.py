@@ -1,6 +1,8 @@
 """What training leaves on disk: metrics, policy tables and checkpoints."""
 
-from collections.abc import Mapping, Sequence
+import functools
+import threading
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, Self
 
@@ -12,9 +14,16 @@ from citc_jax.agent.reinforce import Learner
 from citc_jax.runs.checkpoints import Checkpoints
 from citc_jax.runs.files import write_arrays
 from citc_jax.runs.folder import RunFolder, write_table
+from citc_jax.runs.notes import latest_of, write_latest
+from citc_jax.runs.schedule import scheduled_steps
 from citc_jax.runs.settings import Settings
-from citc_jax.world.grid import NO_ACTION, World
+from citc_jax.world.grid import NO_ACTION
 from citc_jax.world.phases import label_phases
+from citc_jax.world.regret import collapse_regret
+from citc_jax.world.task import Task
+
+_ONE_SAVE = threading.Lock()
+"""Orbax numbers its saves with one counter for the whole process, so two must not overlap."""
 
 
 class Recorder:
@@ -23,9 +32,10 @@ class Recorder:
     A checkpoint is the last thing that a save writes, so all that it needs is on disk before it.
     """
 
-    def __init__(self, folder: RunFolder, settings: Settings) -> None:
-        self._folder, self._settings = folder, settings
-        self._world = World(settings.grid_size)
+    def __init__(self, folder: RunFolder, settings: Settings, task: Task) -> None:
+        self._folder, self._settings, self._task = folder, settings, task
+        self._world = task.world
+        self.listeners: list[Callable[[pd.DataFrame], None]] = []  # given the metrics of each save
         self.checkpoints = Checkpoints(folder, self._world)
         self.rows: dict[int, np.ndarray] = {}  # float32 `METRICS`, by step
         self._writer = ThreadPoolExecutor(max_workers=1)
@@ -37,6 +47,10 @@ class Recorder:
     def __exit__(self, *_: object) -> None:
         with self._writer:
             self._wait()
+
+    @functools.cached_property
+    def collapse_regret(self) -> float:
+        return float(collapse_regret(self._task))
 
     def load(self, through: int) -> None:
         """Takes up the saved rows up to a step. Later ones were never backed by a checkpoint."""
@@ -74,4 +88,9 @@ class Recorder:
         metrics.insert(1, "env_steps", metrics["step"] * per_update)
         metrics.insert(len(metrics.columns) - 1, "phase", label_phases(dict(metrics)))
         write_table(self._folder.metrics_file, metrics)
-        self.checkpoints.save(learner, keep=keep)
+        schedule = scheduled_steps(self._settings)
+        write_latest(self._folder, latest_of(metrics, schedule, self.collapse_regret))
+        with _ONE_SAVE:
+            self.checkpoints.save(learner, keep=keep)
+        for listener in self.listeners:
+            listener(metrics)

@@ -5,14 +5,20 @@ from typing import Any, NamedTuple
 
 import jax
 
-from citc_jax.agent.network import Params
+from citc_jax.agent.network import Params, init_params
+from citc_jax.agent.reinforce import Learner, init_learner
 from citc_jax.errors import UserError
+from citc_jax.runs.backend import stream
+from citc_jax.runs.checkpoints import Checkpoints
 from citc_jax.runs.files import digest
 from citc_jax.runs.folder import RunFolder
 from citc_jax.runs.settings import TRAINING, WORLD, Settings, preset_settings
 from citc_jax.runs.weights import load_weights
+from citc_jax.world.grid import World
 
 DIGEST = "init_weights_sha256"
+FIXED = [*sorted(Settings().group(WORLD, TRAINING).keys() - {"steps", "init_weights"}), "precision"]
+"""The settings that cannot change once a run has begun."""
 
 
 class Request(NamedTuple):
@@ -33,8 +39,7 @@ def read_request(folder: RunFolder, preset: str | None, changes: dict[str, Any])
 
     saved, saved_digest = folder.settings(), folder.config().get(DIGEST)
     settings = (preset_settings(preset) if preset else saved).changed(changes)
-    fixed = saved.group(WORLD, TRAINING).keys() - {"steps", "init_weights"}
-    folder.require_same([*sorted(fixed), "precision"], saved, settings)
+    folder.require_same(FIXED, saved, settings)
 
     # Starting weights are compared by content, because their path depends on where one stands.
     source = settings.init_weights
@@ -47,6 +52,19 @@ def read_request(folder: RunFolder, preset: str | None, changes: dict[str, Any])
             f"init_weights={source} gives other weights: use another --run_dir"
         )
     return request
+
+
+def first_learner(folder: RunFolder, request: Request) -> tuple[Learner, bool]:
+    """The learner to start from, and whether it comes from a checkpoint."""
+    settings, world = request.settings, World(request.settings.grid_size)
+    checkpoints = Checkpoints(folder, world)
+    if steps := checkpoints.steps():
+        return checkpoints.restore(steps[-1]), True
+    if settings.init_weights:
+        params = request.init_params or load_weights(settings.init_weights)[0]
+    else:
+        params = init_params(stream(settings.seed, "weights"), world, settings.init)
+    return init_learner(params), False
 
 
 def _with_weights(settings: Settings) -> Request:

@@ -11,6 +11,8 @@ from citc_jax.runs.settings import Settings
 from citc_jax.world.phases import PHASES
 
 FALLBACK_POINTS = 4
+PICKS_AT_MOST = 2 * len(PHASES)
+"""The most checkpoints that `phase_steps` gives."""
 
 
 def scheduled_steps(settings: Settings) -> list[int]:

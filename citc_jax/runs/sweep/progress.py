@@ -1,0 +1,58 @@
+"""How far one run has got, from its smallest files."""
+
+import math
+import os
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from citc_jax.runs.folder import RunFolder
+from citc_jax.runs.notes import DIVERGED, Failure, Latest, latest_of, read_failure, read_latest
+from citc_jax.runs.schedule import PICKS_AT_MOST, scheduled_steps
+from citc_jax.runs.settings import Settings
+
+
+class Progress(NamedTuple):
+    settings: Settings  # with the steps that the run is to have
+    step: int  # of the latest checkpoint, or 0
+    kept: set[int]  # the permanent checkpoints
+    latest: Latest | None
+    failure: Failure | None
+
+    @property
+    def diverged(self) -> bool:
+        return self.failure is not None and self.failure.state == DIVERGED
+
+    @property
+    def trained(self) -> bool:
+        return self.step >= self.settings.steps and self.step in self.kept
+
+    def estimates_left(self, choice: str | Sequence[int], finished: set[int]) -> int:
+        """How many of the chosen checkpoints are not `finished`. A bound, until it is trained."""
+        if self.diverged:
+            return 0
+        if not isinstance(choice, str):
+            return len(set(choice) - finished)
+        if choice == "all":
+            coming = (step for step in scheduled_steps(self.settings) if step >= self.step)
+            return len(self.kept.union(coming) - finished)
+        if self.trained and self.latest:
+            return len(set(self.latest.phase_steps) - finished)
+        return min(PICKS_AT_MOST, len(scheduled_steps(self.settings)))
+
+
+def read_progress(folder: RunFolder, settings: Settings) -> Progress:
+    try:
+        names = os.listdir(folder.checkpoints)  # noqa: PTH208 (Paths would cost most of `status`.)
+    except FileNotFoundError:
+        names = []
+    kept = {int(name) for name in names if name.isdecimal()}
+    stems = (name.removesuffix(".resume") for name in names)
+    step = max((int(stem) for stem in stems if stem.isdecimal()), default=0)
+    latest = read_latest(folder)
+    digested = latest and latest.step == step and kept.issuperset(latest.phase_steps)
+    if kept and not digested:  # An older folder, a save in progress, or deleted checkpoints.
+        metrics = folder.metrics()
+        metrics = metrics[metrics["step"] <= step]
+        candidates = kept.intersection(scheduled_steps(settings))
+        latest = latest_of(metrics, candidates, math.inf) if len(metrics) else None
+    return Progress(settings, step, kept, latest, read_failure(folder))
