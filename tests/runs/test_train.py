@@ -161,9 +161,9 @@ def test_a_collapsed_policy_is_reported(finished_run, tmp_path, caplog):
     params["logits"]["bias"][2] = 50  # Always down.
     save_weights(tmp_path / "w.npz", params, size)
     citc_jax.train(tmp_path / "healthy", preset="smoke", steps=2)
-    assert "collapsed" not in caplog.text
+    assert "has collapsed" not in caplog.text
     citc_jax.train(tmp_path / "run", preset="smoke", steps=2, init_weights=tmp_path / "w.npz")
-    assert caplog.text.count("collapsed") == 1
+    assert caplog.text.count("has collapsed") == 1
 
 
 def test_diverged_weights_stop_the_run_and_are_not_saved(tmp_path):
