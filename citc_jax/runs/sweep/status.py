@@ -11,7 +11,7 @@ from citc_jax.errors import UserError
 from citc_jax.runs.files import PathLike
 from citc_jax.runs.folder import RunFolder, find_runs
 from citc_jax.runs.notes import DIVERGED, FAILED
-from citc_jax.runs.settings import Settings
+from citc_jax.runs.settings import IMPLIED
 from citc_jax.runs.sweep.grid import Point
 from citc_jax.runs.sweep.manifest import Estimation, Manifest, read_manifest
 from citc_jax.runs.sweep.progress import Progress, read_progress
@@ -19,7 +19,6 @@ from citc_jax.runs.sweep.progress import Progress, read_progress
 STATES = ("done", "trained", "running", "stopped", "waiting", DIVERGED, FAILED)
 _COUNTS = ["seed", "step", "steps", "estimates", "not_ok", "estimates_left"]
 _COLUMNS = ["run", "state", "alpha", "gamma", *_COUNTS[:3], "regret", "phase", *_COUNTS[3:], "note"]
-_DEFAULTS = Settings().estimation()
 
 
 def status(path: PathLike) -> pd.DataFrame:
@@ -95,8 +94,7 @@ def _estimates(folder: RunFolder) -> list[dict[str, str]]:
 
 
 def _made_with(row: Mapping[str, str], values: Mapping[str, Any]) -> bool:
-    """A file from before a setting existed was made with its default."""
-    return all(row.get(name, str(_DEFAULTS[name])) == str(x) for name, x in values.items())
+    return all(row.get(name, IMPLIED.get(name)) == str(x) for name, x in values.items())
 
 
 def _is_locked(folder: RunFolder) -> bool:
