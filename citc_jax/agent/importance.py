@@ -1,0 +1,117 @@
+"""The regret of one policy, from stored trajectories of others (equation 5)."""
+
+import functools
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.nn import logsumexp
+
+from citc_jax.agent.engine import Engine, default_engine
+from citc_jax.agent.network import Params
+from citc_jax.agent.policy import tabulated_actor
+from citc_jax.agent.rollout import Episodes, Policy, play, rewards_to_go
+from citc_jax.errors import UserError
+from citc_jax.world.dynamics import tabulate_dynamics
+from citc_jax.world.grid import State
+from citc_jax.world.regret import table_shape
+from citc_jax.world.task import Task
+
+
+class Trajectories(NamedTuple):
+    """The dataset D_n of equation 2. Of each behaviour policy it keeps what the weights need."""
+
+    task: Task
+    episodes: Episodes  # [time, episode]
+    log_behaviour: jax.Array  # [time, episode]: log π of the action taken, 0 after the end
+    regret: jax.Array  # [episode]: g(τ), the best return from τ's own start less τ's return
+
+
+class WeightedRegret(NamedTuple):
+    regret: jax.Array  # []: G_n, the mean of `terms`
+    log_regret: jax.Array  # []: log G_n, which is still accurate where G_n underflows
+    effective_size: jax.Array  # []: (Σ weight)² / Σ weight², which is n on policy
+    log_weights: jax.Array  # [episode]: log q_w(τ) − log q_behaviour(τ)
+    terms: jax.Array  # [episode]: weight × g(τ)
+
+
+@functools.partial(jax.jit, static_argnames="count")
+def collect(key: jax.Array, task: Task, table: jax.Array, count: int) -> Trajectories:
+    """`count` episodes of the behaviour policy whose policy table is `table`."""
+    if count < 1:
+        raise UserError(f"a dataset needs at least one episode, not {count}")
+    policy = _table_policy(task, table)
+    episodes = play(key, task, task.goals, policy, count)
+    return Trajectories(task, episodes, _log_taken(policy, episodes), _regret(task, episodes))
+
+
+def join(first: Trajectories, *others: Trajectories) -> Trajectories:
+    """One dataset from several of the same task, whatever their behaviour policies."""
+    for other in others:
+        alike = (other.task.world, other.task.horizon) == (first.task.world, first.task.horizon)
+        if not (alike and jax.tree.all(jax.tree.map(np.array_equal, other.task, first.task))):
+            raise UserError("only trajectories of one grid, α, γ and horizon can be joined")
+    arrays = [part[1:] for part in (first, *others)]
+    return Trajectories(first.task, *jax.tree.map(lambda *x: jnp.concatenate(x, -1), *arrays))
+
+
+@jax.jit
+def importance_regret(data: Trajectories, table: jax.Array) -> WeightedRegret:
+    """G_n = (1/n) Σ_i g(τ_i) q_w(τ_i) / q_i(τ_i), for the policy table of w.
+
+    It is unbiased if every behaviour policy can take each action that `table` can. The gradient of
+    `regret` is equation 16, to which a trajectory of probability 0 adds nothing.
+    """
+    return _weigh(data, _table_policy(data.task, table))
+
+
+@functools.partial(jax.jit, static_argnames="engine")
+def network_importance_regret(
+    data: Trajectories, params: Params, engine: Engine | None = None
+) -> tuple[WeightedRegret, Params]:
+    """G_n at the network's weights, and its gradient (equation 16), in bounded memory."""
+    world = data.task.world
+    actor = tabulated_actor(params, world, data.task.goals.cells, engine or default_engine(world))
+    estimate = _weigh(data, actor.policy)
+    weights = jnp.where(data.episodes.state.done, 0, estimate.terms / len(estimate.terms))
+    return estimate, actor.score(data.episodes, weights)
+
+
+def _weigh(data: Trajectories, policy: Policy) -> WeightedRegret:
+    log_weights = jnp.sum(_log_taken(policy, data.episodes) - data.log_behaviour, axis=0)
+    log_terms = log_weights + jnp.log(data.regret)
+    terms, log_total = jnp.exp(log_terms), logsumexp(log_weights)
+    size = jnp.where(jnp.isneginf(log_total), 0, 1 / jnp.sum(jax.nn.softmax(log_weights) ** 2))
+    log_regret = logsumexp(log_terms) - jnp.log(len(terms))
+    return WeightedRegret(terms.mean(), log_regret, size, log_weights, terms)
+
+
+def _log_taken(policy: Policy, episodes: Episodes) -> jax.Array:
+    """[time, episode]: log π of each action, and 0 once the episode has ended."""
+    steps = jax.tree.map(jnp.ravel, episodes)
+    taken = jnp.take_along_axis(policy(steps.state, steps.previous), steps.action[:, None], axis=1)
+    taken = jnp.where(episodes.state.done, 1, taken.reshape(episodes.action.shape))
+    # The inner `where` keeps the gradient finite at an impossible action.
+    return jnp.where(taken == 0, -jnp.inf, jnp.log(jnp.where(taken == 0, 1, taken)))
+
+
+def _regret(task: Task, episodes: Episodes) -> jax.Array:
+    """[episode]. It is exactly 0 on a shortest path, as assumption 2.2 asks, despite rounding."""
+    goal, cell = map(task.world.cell_at, (episodes.state.cheese[0], episodes.state.mouse[0]))
+    shortfall = task.best_return[goal, cell] - rewards_to_go(episodes.reward, task.gamma)[0]
+    arrival = jnp.arange(1, task.horizon + 1) @ episodes.reward.astype(jnp.int32)
+    fewest = jnp.asarray(tabulate_dynamics(task.world).distance)[goal, cell]
+    return jnp.where(arrival == fewest, 0, jnp.maximum(shortfall, 0))
+
+
+def _table_policy(task: Task, table: jax.Array) -> Policy:
+    if table.shape != table_shape(task):
+        raise UserError(
+            f"this task's policy table has shape {table_shape(task)}, not {table.shape}"
+        )
+
+    def policy(state: State, previous: jax.Array) -> jax.Array:
+        return table[task.world.cell_at(state.cheese), task.world.cell_at(state.mouse), previous]
+
+    return policy
