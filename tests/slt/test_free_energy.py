@@ -1,3 +1,4 @@
+import inspect
 import math
 import subprocess
 import sys
@@ -80,6 +81,8 @@ def test_bad_input_is_refused():
         critical_sample_size(delta_loss=0.1, delta_llc=math.nan)
 
 
-def test_importing_it_loads_no_jax():
-    code = "import sys, citc_jax.slt.free_energy; sys.exit('jax' in sys.modules)"
-    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+def test_the_module_itself_needs_no_jax():
+    code = "import runpy, sys; runpy.run_path(sys.argv[1]); sys.exit('jax' in sys.modules)"
+    assert (
+        subprocess.run([sys.executable, "-c", code, inspect.getfile(free_energy)]).returncode == 0
+    )
