@@ -41,9 +41,12 @@ def spread(jobs: int, devices: Sequence[jax.Device], group: int) -> Layout:
 
 
 def map_jobs(job: Callable[..., Any], layout: Layout, jobs: Any, *shared: Any) -> Any:
-    """Stacks `job(own, *shared)` for each `own` on the first axis of the pytree `jobs`."""
+    """Stacks `job(own, *shared)` for each `own` on the first axis of the pytree `jobs`.
+
+    A lone job is left to share the devices as it likes.
+    """
     total = len(jax.tree.leaves(jobs)[0])
-    devices = layout.mesh.size if layout.mesh else 1
+    devices = layout.mesh.size if layout.mesh and total > 1 else 1
     each = math.ceil(total / devices)
     size = min(layout.group or each, each)
     job, batch_size = jax.jit(job), size if size > 1 else None

@@ -4,6 +4,7 @@ import functools
 from dataclasses import dataclass
 
 import jax
+from jax.sharding import NamedSharding, PartitionSpec
 
 from citc_jax.agent.lowering import Dense, Lowering, Native, Products
 from citc_jax.agent.network import Params, PolicyNetwork
@@ -26,6 +27,12 @@ class Engine:
     def place(self, tree: Tree) -> Tree:
         """A copy on each of the engine's devices."""
         return Layout(mesh_of(self.devices)).place(tree)
+
+    def arrange(self, tree: Tree, spec: PartitionSpec) -> Tree:
+        """Has the compiler divide the making of `tree` between the devices as `spec` says."""
+        if len(self.devices) == 1:
+            return tree
+        return jax.lax.with_sharding_constraint(tree, NamedSharding(mesh_of(self.devices), spec))
 
     @functools.partial(jax.jit, static_argnums=(0, 1))
     def logits(self, world: World, params: Params, states: State, previous: jax.Array) -> jax.Array:

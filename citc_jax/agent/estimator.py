@@ -6,12 +6,13 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+from jax.sharding import PartitionSpec as P
 
 from citc_jax.agent.engine import Engine
 from citc_jax.agent.network import Params
 from citc_jax.agent.policy import per_step_actor, tabulated_actor
 from citc_jax.agent.rollout import Episodes, play, rewards_to_go
-from citc_jax.parallel import Layout, spread
+from citc_jax.parallel import AXIS, Layout, mesh_of, spread
 from citc_jax.world.task import Goals, Task, subsample_goals
 
 MAX_VMAPPED_STEPS = 2**25
@@ -50,9 +51,12 @@ class Estimator:
     def for_jobs(self, task: Task, jobs: int) -> tuple["Estimator", Layout]:
         """This estimator and a layout, for `jobs` independent chains or seeds at once.
 
-        Each job stays on one device, which vmaps as many of its jobs as fit its budget.
+        A lone job has all the devices. Else each stays on one, which vmaps as many of its jobs as
+        fit its budget.
         """
         devices = self.engine.devices
+        if jobs == 1:
+            return self, Layout(mesh_of(devices), group=1)
         fitting = self.engine.vmap_rows // max(self.chosen_rows(task), self.engine.min_batch)
         group = min(fitting, MAX_VMAPPED_STEPS // (self.num_envs * task.horizon))
         layout = spread(jobs, devices, group)
@@ -84,6 +88,8 @@ def estimate_regret(key: jax.Array, params: Params, task: Task, estimator: Estim
         actor = per_step_actor(params, world, estimator.engine)
 
     episodes = play(play_key, task, goals, actor.policy, estimator.num_envs)
+    if actor.table is not None:
+        episodes = estimator.engine.arrange(episodes, P(None, AXIS))
     starts = jax.tree.map(lambda x: x[0], episodes.state)
     to_go = rewards_to_go(episodes.reward, task.gamma)
     best = task.best_return[world.cell_at(starts.cheese), world.cell_at(starts.mouse)]

@@ -13,6 +13,8 @@ from jax import lax
 from citc_jax.agent.pooling import max_pool
 from citc_jax.agent.toom_cook import toom_cook
 
+ALIGNMENT = 16
+"""Matrix products are fastest when their sides are multiples of this."""
 MIN_TOOM_COOK_CHANNELS = 8
 """With fewer input channels, its transforms cost more than they save."""
 
@@ -57,7 +59,7 @@ class Dense(Native):
 
     def conv(self, x: jax.Array, kernel: jax.Array, bias: jax.Array) -> jax.Array:
         batch, side, _, _ = x.shape
-        alignment = (0, 0), (0, -x[0].size % 16)
+        alignment = (0, 0), (0, -x[0].size % ALIGNMENT)
         rows = jnp.pad(x.reshape(batch, -1), alignment)
         matrix = jnp.pad(_conv_matrix(kernel, side), alignment)
         return (rows @ matrix.T + jnp.tile(bias, side**2)).reshape(batch, side, side, -1)

@@ -11,11 +11,10 @@ from jax.sharding import PartitionSpec as P
 from jax.typing import ArrayLike
 
 from citc_jax.agent.engine import Engine
+from citc_jax.agent.lowering import ALIGNMENT
 from citc_jax.agent.network import Params
 from citc_jax.parallel import AXIS, Tree, mesh_of
 
-ALIGNMENT = 16
-"""Matrix products are fastest when the number of rows is a multiple of this."""
 Count = int | jax.Array
 RowFunction = Callable[[Params, Any], jax.Array]
 """From weights and a pytree of arrays [row] to an array [row, ...]."""
@@ -24,8 +23,13 @@ RowFunction = Callable[[Params, Any], jax.Array]
 def map_rows(f: RowFunction, params: Params, rows: Any, engine: Engine) -> jax.Array:
     """`f(params, rows)`, a chunk at a time."""
     count = _count(rows)
-    if count <= engine.capacity:
-        return f(params, _take(rows, np.arange(count + -count % ALIGNMENT)))[:count]
+    if devices := _devices_for_one_pass(count, engine):
+        padded = _take(rows, np.arange(count + -count % (ALIGNMENT * devices)))
+        if devices == 1:
+            return f(params, padded)[:count]
+        mesh, split = mesh_of(engine.devices), P(AXIS)
+        share = jax.shard_map(f, mesh=mesh, in_specs=(P(), split), out_specs=split, check_vma=False)
+        return engine.arrange(share(params, padded), P())[:count]
     chunks, offsets = math.ceil(count / engine.chunk), np.arange(engine.chunk)
 
     def zeros(params: Params, rows: Any) -> jax.Array:
@@ -64,11 +68,19 @@ def vjp_rows(
     f: RowFunction, params: Params, rows: Any, engine: Engine
 ) -> tuple[jax.Array, Callable[[jax.Array], Params]]:
     """`f(params, rows)`, and the map from a cotangent to the gradient in `params`."""
-    if _count(rows) <= engine.capacity:
+    if _devices_for_one_pass(_count(rows), engine):
         outputs, pull = jax.vjp(lambda p: map_rows(f, p, rows, engine), params)
         return outputs, lambda cotangent: pull(cotangent)[0]
     outputs = map_rows(f, params, rows, engine)
     return outputs, lambda cotangent: pull_rows(f, params, rows, cotangent, engine)
+
+
+def _devices_for_one_pass(count: int, engine: Engine) -> int:
+    """How many devices should take `count` rows all at once, or 0 if they need chunks."""
+    devices = len(engine.devices)
+    if engine.min_batch / 2 <= count / devices <= engine.capacity:
+        return devices
+    return int(count <= engine.capacity)
 
 
 def _accumulate(

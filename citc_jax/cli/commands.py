@@ -1,10 +1,9 @@
 """What each command does. Heavy modules are imported late, so that `--help` is instant."""
 
 from pathlib import Path
-from typing import Any
 
 import citc_jax
-from citc_jax.cli import reports, sweeps
+from citc_jax.cli import chains, reports, sweeps
 from citc_jax.cli.common import (
     ALL_GROUPS,
     CHECKPOINTS,
@@ -14,12 +13,13 @@ from citc_jax.cli.common import (
     RUN,
     SOURCE,
     STEP,
+    print_estimates,
     print_json,
     print_table,
+    reads_weights,
     require,
 )
 from citc_jax.cli.flags import Command, Flag, Options, parse_checkpoints
-from citc_jax.errors import UserError
 from citc_jax.runs.settings import COMPUTE, SAMPLING, WORLD
 
 
@@ -29,7 +29,7 @@ def run(options: Options) -> None:
     checkpoints = parse_checkpoints(options.pop("checkpoints", "phases"))
     check_choice(checkpoints)
     run_dir = _train(options, default_preset="demo")
-    _print_estimates(run_dir, citc_jax.estimate(run_dir, checkpoints))
+    print_estimates(run_dir, citc_jax.estimate(run_dir, checkpoints))
     reports.report({"run_dir": run_dir})
 
 
@@ -38,15 +38,15 @@ def train(options: Options) -> None:
 
 
 def estimate(options: Options) -> None:
-    if _reads_weights(options, with_run="checkpoints", with_weights="chains_dir"):
+    if reads_weights(options, with_run="checkpoints", with_weights="chains_dir"):
         print_json(citc_jax.estimate_weights(options.pop("weights"), **options))
     else:
         options["checkpoints"] = parse_checkpoints(options.get("checkpoints", "phases"))
-        _print_estimates(options["run_dir"], citc_jax.estimate(**options))
+        print_estimates(options["run_dir"], citc_jax.estimate(**options))
 
 
 def evaluate(options: Options) -> None:
-    if _reads_weights(options, with_run="step"):
+    if reads_weights(options, with_run="step"):
         print_json(citc_jax.evaluate_weights(options.pop("weights"), **options))
     else:
         print_json(citc_jax.evaluate(**options))
@@ -77,27 +77,6 @@ def _train(options: Options, default_preset: str) -> Path:
     print(f"{folder.path}: regret {last['regret']:.4f} after {last['step']} updates")
     print_table(phase_table(metrics))
     return folder.path
-
-
-def _reads_weights(options: Options, with_run: str, with_weights: str = "") -> bool:
-    """Whether the source is a weights file, not a run. Refuses a flag meant for the other."""
-    if ("weights" in options) == ("run_dir" in options):
-        raise UserError("give either --run_dir or --weights")
-    source, misplaced = ("weights", with_run) if "weights" in options else ("run_dir", with_weights)
-    if misplaced in options:
-        raise UserError(f"--{misplaced} does not go with --{source}")
-    return source == "weights"
-
-
-def _print_estimates(run_dir: Path, estimates: Any) -> None:
-    from citc_jax.analysis.summary import estimate_table
-    from citc_jax.runs.folder import RunFolder
-
-    table = estimate_table(estimates, RunFolder(run_dir).metrics())
-    print_table(table.drop(columns="note"))
-    for step, note in zip(table["step"], table["note"], strict=True):
-        if note:
-            print(f"update {step}: {note}")
 
 
 COMMANDS = {
@@ -135,6 +114,7 @@ COMMANDS = {
     ),
     **reports.COMMANDS,
     **sweeps.COMMANDS,
+    **chains.COMMANDS,
     "bench": Command(
         bench,
         "Time updates and chain steps on this machine, beside the per-step baseline.",

@@ -2,6 +2,7 @@
 
 import json
 import math
+from pathlib import Path
 from typing import Any
 
 from citc_jax.cli.flags import Flag, Options
@@ -27,6 +28,31 @@ def require(options: Options, *names: str) -> None:
     for name in names:
         if name not in options:
             raise UserError(f"--{name} is required")
+
+
+def reads_weights(options: Options, with_run: str, with_weights: str = "") -> bool:
+    """Whether the source is a weights file, not a run. Refuses a flag meant for the other."""
+    if ("weights" in options) == ("run_dir" in options):
+        raise UserError("give either --run_dir or --weights")
+    source, misplaced = ("weights", with_run) if "weights" in options else ("run_dir", with_weights)
+    if misplaced in options:
+        raise UserError(f"--{misplaced} does not go with --{source}")
+    return source == "weights"
+
+
+def print_estimates(run_dir: Path, estimates: Any) -> None:
+    from citc_jax.analysis.summary import estimate_table
+    from citc_jax.runs.folder import RunFolder
+
+    table = estimate_table(estimates, RunFolder(run_dir).metrics())
+    places = "update " + table["step"].astype(str)
+    if "part" in estimates:
+        table.insert(2, "part", estimates["part"].to_numpy())
+        places += ", " + table["part"]
+    print_table(table.drop(columns="note"))
+    for place, note in zip(places, table["note"], strict=True):
+        if note:
+            print(f"{place}: {note}")
 
 
 def print_table(table: Any) -> None:

@@ -16,7 +16,17 @@ from citc_jax.runs.files import PathLike, write_text
 from citc_jax.runs.settings import IMPLIED, SAMPLING, SPECS, Settings, preset_settings
 
 FORMAT_VERSION = 1
-_TEXT_COLUMNS = ("phase", "protocol", "sampler", "precision", "verdict", "note", "traces", "part")
+_TEXT_COLUMNS = (
+    "phase",
+    "protocol",
+    "sampler",
+    "precision",
+    "verdict",
+    "note",
+    "traces",
+    "part",
+    "checkpoint",
+)
 _DIAGNOSTICS = ("ess", "drift", "distance", "acceptance", "diverged_chains")
 
 
@@ -109,6 +119,11 @@ class RunFolder:
             return pd.DataFrame(columns=[*columns, *_DIAGNOSTICS])
         table = _read_table(file, [column for column in columns if column not in optional])
         return table.assign(**{name: optional[name] for name in optional if name not in table})
+
+    def calibration(self) -> pd.DataFrame:
+        """`calibration.csv`."""
+        figures = ["checkpoint", "recommended", "llc", "llc_stderr", "verdict", "note"]
+        return _read_table(self.calibration_file, [*figures, *Settings().estimation()])
 
 
 def find_runs(path: PathLike) -> list[RunFolder]:

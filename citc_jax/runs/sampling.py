@@ -13,7 +13,7 @@ from citc_jax.agent.protocol import exact_loss, published_loss
 from citc_jax.runs.backend import engine_and_task, stream
 from citc_jax.runs.files import digest
 from citc_jax.runs.parts import WHOLE, part_mask
-from citc_jax.runs.settings import IMPLIED, Settings
+from citc_jax.runs.settings import AXES, IMPLIED, Settings
 from citc_jax.slt.chains import Ensemble, Traces, advance_chains, init_chains, make_ensemble
 from citc_jax.slt.langevin import PSGLD, SGLD
 from citc_jax.slt.llc import Scale, summarise
@@ -23,8 +23,8 @@ from citc_jax.timing import seconds_a_step
 from citc_jax.world.regret import average_over, generic_regret, regret_by_goal
 
 SAMPLERS: dict[str, Any] = {"sgld": SGLD, "psgld": PSGLD, "metropolis": Metropolis}
-SMALLEST_LLC = 0.5
-"""What one weight that matters would give. Less than that is appendix B's "lost in noise"."""
+SMALLEST_LLC, SMALLEST_EXCESS = 0.5, 1e-3
+"""Under both, chains have changed nothing that matters: appendix B's "lost in noise"."""
 
 
 class Site(NamedTuple):
@@ -73,7 +73,7 @@ class Sampling:
         size = sum(map(np.size, jax.tree.leaves(params))) if free is None else int(free.sum())
 
         kind = SAMPLERS[self.values["sampler"]]
-        own = {name: self.values[name] for name in ("nbeta", "localization", "step_size")}
+        own = {name: self.values[name] for name in AXES}
         samplers = [kind(**own | dict(variant)) for variant in self.variants]
         key, target = stream(self.settings.llc_seed, "chains"), Target(loss, params, free)
         scale = Scale(
@@ -81,14 +81,14 @@ class Sampling:
             nbeta=self.settings.nbeta,
             generic_loss=float(generic_regret(self.task)),
             largest=size / 2 * self._cooling,
-            smallest=SMALLEST_LLC,
             tuning_steps=getattr(samplers[0], "tuning_steps", 0),
         )
-        return Site(
-            make_ensemble(key, samplers, self.settings.chains, target, self.layout),
-            [scale._replace(nbeta=sampler.nbeta) for sampler in samplers],
-            self._identity(params, part),
-        )
+        scales = [
+            scale._replace(nbeta=s.nbeta, smallest=min(SMALLEST_LLC, s.nbeta * SMALLEST_EXCESS))
+            for s in samplers
+        ]
+        ensemble = make_ensemble(key, samplers, self.settings.chains, target, self.layout)
+        return Site(ensemble, scales, self._identity(params, part))
 
     def rows(self, site: Site, traces: Traces) -> list[dict[str, Any]]:
         """For each variant, the figures and settings of a row of `llc.csv`."""

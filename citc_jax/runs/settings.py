@@ -15,9 +15,11 @@ MAX_ENV_STEPS = 2**27
 """The most environment steps in one batch of episodes, which is held in memory whole."""
 PROTOCOL_DEFAULTS: dict[str, dict[str, Any]] = {
     "published": {"sampler": "auto", "nbeta": 1000.0, "localization": 200.0},
-    "exact": {"sampler": "auto", "nbeta": 1000.0, "localization": 2000.0},
+    "exact": {"sampler": "auto", "nbeta": 1000 / 64, "localization": 200.0},
 }
 """What a change of protocol changes with it, unless told otherwise."""
+AXES = ("nbeta", "localization", "step_size")
+"""The settings that every sampler has, and that a calibration varies."""
 IMPLIED = {"sampler": "psgld"}
 """The values of settings that a stored run or estimate does not name."""
 
@@ -72,8 +74,8 @@ class Settings:
     protocol: str = _setting(
         SAMPLING,
         "published",
-        "The chains' loss: on the paper's scale, or the exact regret, which has its own default "
-        "nbeta and localization.",
+        "The chains' loss: on the paper's scale, or the exact regret, for which nbeta defaults to "
+        "15.625.",
         choices=tuple(PROTOCOL_DEFAULTS),
     )
     sampler: str = _setting(
@@ -98,7 +100,7 @@ class Settings:
     )
     llc_num_envs: int = _setting(SAMPLING, 4800, "Episodes in a chain step.", limits=_ENVS)
     llc_goals: int = _setting(
-        SAMPLING, 3, "Random goals in a step, beside the corner. 0 plays all.", limits=(0, 1024)
+        SAMPLING, 1, "Random goals in a step, beside the corner. 0 plays all.", limits=(0, 1024)
     )
     nbeta: float = _setting(SAMPLING, 1000.0, "Inverse temperature.", limits=(1e-30, 1e30))
     localization: float = _setting(

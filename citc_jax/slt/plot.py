@@ -17,7 +17,9 @@ def thin(draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return steps, np.add.reduceat(np.float64(draws), steps, axis=1) / counts
 
 
-def draw_traces(axes: Axes, draws: np.ndarray, burn_in: int, result: Mapping[str, Any]) -> None:
+def draw_traces(
+    axes: Axes, draws: np.ndarray, burn_in: int, result: Mapping[str, Any], name: str = "LLC"
+) -> None:
     """Each chain's nβ (L − L(w*)) [chain, draw]. `result` has the fields of an `LLC`."""
     steps, means = thin(draws)
     axes.set_prop_cycle(color=CHAIN_COLOURS)
@@ -28,10 +30,6 @@ def draw_traces(axes: Axes, draws: np.ndarray, burn_in: int, result: Mapping[str
     if result["ceiling"] < 1.3 * axes.get_ylim()[1]:
         axes.axhline(result["ceiling"], color="0.3", ls="--", lw=1)
     axes.set(xlim=(0, draws.shape[1]), xlabel="step (burn-in shaded)", ylabel="nβ (L − L(w*))")
-    axes.set_title(
-        "{llc:.4g} ± {stderr:.2g}: {verdict}\n"
-        "R-hat {r_hat:.2f}, ESS {ess:.0f}, drift {drift:+.2g}, distance {distance:.3g}".format_map(
-            result
-        ),
-        size="small",
-    )
+    figures = "{llc:.4g} ± {stderr:.2g}, {verdict}\nR-hat {r_hat:.2f}, ESS {ess:.0f}, "
+    figures += "drift {drift:+.2g}, distance {distance:.3g}"
+    axes.set_title(f"{name}: {figures.format_map(result)}", size="small", y=1)

@@ -22,6 +22,8 @@ def susceptibility(excess: np.ndarray, slopes: np.ndarray, nbeta: float) -> Susc
     `excess` [chain, draw] is K, and `slopes` [chain, draw, perturbation] is ∂K/∂h. The draws must
     come from the posterior of that same loss, at `nbeta`.
     """
+    if not len(excess):
+        return Susceptibility(*np.full((4, slopes.shape[-1]), np.nan))
     k, dk = nbeta * np.float64(excess)[..., None], nbeta * np.float64(slopes)
     moments = np.stack([x.mean(axis=1) for x in np.broadcast_arrays(k, dk, k * dk)], axis=1)
 

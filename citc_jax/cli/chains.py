@@ -1,0 +1,119 @@
+"""The commands that look further into chains: calibration, refined LLCs and susceptibilities."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import citc_jax
+from citc_jax.cli.common import (
+    CHECKPOINTS,
+    DEVICE,
+    PRESET,
+    RUN,
+    print_estimates,
+    print_table,
+    reads_weights,
+    require,
+)
+from citc_jax.cli.flags import Command, Flag, Options, parse_checkpoints
+from citc_jax.errors import UserError
+from citc_jax.runs.settings import AXES, COMPUTE, SAMPLING, WORLD
+
+GROUPS = (WORLD, SAMPLING, COMPUTE)
+
+
+def calibrate(options: Options) -> None:
+    from citc_jax.analysis.calibration import calibration_plot
+    from citc_jax.runs.sweep.grid import read_axis
+
+    options |= {f"{n}s": read_axis(n, options[f"{n}s"]) for n in AXES if f"{n}s" in options}
+    if reads_weights(options, with_run="checkpoints", with_weights="out"):
+        folder = options.setdefault("out", "runs/calibration")
+        table = citc_jax.calibrate_weights(_words(options.pop("weights")), **options)
+    else:
+        folder, table = options["run_dir"], citc_jax.calibrate(**_parsed(options))
+    cells = table.assign(
+        cell=table["llc"].map("{:.3g} ".format)
+        + table["llc_stderr"].map("± {:.2g} ".format)
+        + table["verdict"]
+    ).pivot(index=list(AXES), columns="checkpoint", values="cell")
+    print_table(cells[table["checkpoint"].unique()].rename_axis(columns=None).reset_index())
+    plot = calibration_plot(table)
+    print(plot.caption)
+    _draw([plot], folder, "calibration")
+
+
+def refine(options: Options) -> None:
+    from citc_jax.analysis.refined import refined_plots
+    from citc_jax.runs.folder import RunFolder
+
+    require(options, "run_dir")
+    print_estimates(options["run_dir"], citc_jax.refine(**_parsed(options)))
+    _draw(refined_plots(RunFolder(options["run_dir"])), options["run_dir"], "refined")
+
+
+def susceptibility(options: Options) -> None:
+    from citc_jax.analysis.refined import susceptibility_plots
+    from citc_jax.runs.folder import RunFolder
+
+    require(options, "run_dir")
+    table, folder = citc_jax.susceptibilities(**_parsed(options)), RunFolder(options["run_dir"])
+    print_estimates(folder.path, table[table["perturbation"] == "alpha"])
+    figures = ["susceptibility", "susceptibility_stderr", "direct", "response", "verdict"]
+    print_table(table[table["perturbation"] != "goal"][["step", "part", "perturbation", *figures]])
+    print(f"each goal's: {folder.susceptibilities_file}")
+    _draw(susceptibility_plots(folder), folder.path, "susceptibilities")
+
+
+def _parsed(options: Options) -> Options:
+    parsers = {"checkpoints": parse_checkpoints, "parts": _words}
+    return {name: parsers[name](x) if name in parsers else x for name, x in options.items()}
+
+
+def _words(text: str) -> list[str]:
+    if not (words := [word.strip() for word in text.split(",") if word.strip()]):
+        raise UserError(f"{text!r} is an empty list")
+    return words
+
+
+def _draw(plots: Iterable[Any], run_dir: Any, name: str) -> None:
+    from citc_jax.analysis.plots import save_plot
+    from citc_jax.runs.folder import RunFolder
+
+    figures = RunFolder(run_dir).figures
+    for plot in plots:
+        print(f"figure: {figures / next(iter(save_plot(plot, figures, name)))}")
+
+
+def _parts_flag(default: str) -> dict[str, Flag]:
+    text = "With commas: `blocks`, `layers`, `all`, or names such as block0 or block1/conv2."
+    return {"parts": Flag(str, f"{text} [{default}]")}
+
+
+COMMANDS = {
+    "calibrate": Command(
+        calibrate,
+        "Try sampler settings over a grid, and recommend one that is healthy at every checkpoint.",
+        {
+            **RUN,
+            "checkpoints": Flag(str, "`phases` for one in each, `all`, or steps. [phases]"),
+            "weights": Flag(str, "Weights files, with commas, in place of a run."),
+            "out": Flag(str, "With --weights: the folder for the results. [runs/calibration]"),
+            **{f"{n}s": Flag(str, f"Values, with commas. [¼, 1 and 4 times {n}]") for n in AXES},
+            **PRESET,
+            **DEVICE,
+        },
+        GROUPS,
+    ),
+    "refine": Command(
+        refine,
+        "Estimate the LLC of each part of the network, with the rest held still.",
+        RUN | CHECKPOINTS | _parts_flag("blocks") | PRESET | DEVICE,
+        GROUPS,
+    ),
+    "susceptibility": Command(
+        susceptibility,
+        "Estimate the exact protocol's LLC's slope in α, γ and each goal's weight.",
+        RUN | CHECKPOINTS | _parts_flag("all") | PRESET | DEVICE,
+        GROUPS,
+    ),
+}

@@ -1,0 +1,90 @@
+"""Weight-refined LLCs, and their susceptibilities (appendix A)."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from citc_jax.agent.network import param_shapes
+from citc_jax.errors import UserError
+from citc_jax.runs.files import PathLike
+from citc_jax.runs.folder import RunFolder
+from citc_jax.runs.parts import WHOLE, expand_parts
+from citc_jax.runs.sampling import Sampling, Site
+from citc_jax.runs.study import Choice, study
+from citc_jax.slt.chains import Traces
+from citc_jax.slt.llc import kept_draws
+from citc_jax.slt.susceptibility import susceptibility
+from citc_jax.world.grid import CORNER
+
+Parts = str | Sequence[str]
+
+
+def refine(
+    run_dir: PathLike,
+    checkpoints: Choice = "phases",
+    parts: Parts = "blocks",
+    preset: str | None = None,
+    **changes: Any,
+) -> pd.DataFrame:
+    """The LLC of each part of the network, with the other weights held at the checkpoint's."""
+    folder = RunFolder(run_dir)
+    sampling = Sampling(folder.settings(preset, **changes))
+    return study(folder, folder.refined_file, sampling, checkpoints, _expand(sampling, parts))
+
+
+def susceptibilities(
+    run_dir: PathLike,
+    checkpoints: Choice = "phases",
+    parts: Parts = WHOLE,
+    preset: str | None = None,
+    **changes: Any,
+) -> pd.DataFrame:
+    """The derivative of each part's LLC in α, in γ and in each goal's weight."""
+    folder = RunFolder(run_dir)
+    settings = folder.settings(preset, **{"protocol": "exact"} | changes)
+    if settings.protocol != "exact":
+        raise UserError(
+            "susceptibilities need protocol=exact: published chains do not sample the regret's "
+            "posterior"
+        )
+    sampling, file = Sampling(settings, slopes=True), folder.susceptibilities_file
+    return study(folder, file, sampling, checkpoints, _expand(sampling, parts), _responses)
+
+
+def _expand(sampling: Sampling, parts: Parts) -> list[str]:
+    names = [parts] if isinstance(parts, str) else parts
+    if not names:
+        raise UserError("parts must name at least one part")
+    return expand_parts(param_shapes(sampling.task.world), names)
+
+
+def _responses(sampling: Sampling, site: Site, traces: Traces) -> list[dict[str, Any]]:
+    """A row for each perturbation h. Goal g's is the start distribution (1 − h) Λ + h Λ_g."""
+    (row,), (scale,) = sampling.rows(site, traces), site.scales
+    burn_in = sampling.settings.dropped_steps
+    _, lost = kept_draws(traces["loss"], scale, burn_in)
+
+    def rise(name: str) -> np.ndarray:
+        """From its value at w*, which is where the first draw is taken."""
+        trace = np.float64(traces[name])
+        return np.delete(trace[:, burn_in:] - trace[:, :1], list(lost), axis=0)
+
+    excess, by_goal = rise("loss"), rise("goal_regrets")
+    alpha = by_goal.mean(axis=2) - by_goal[..., CORNER]
+    slopes = np.dstack([alpha, rise("gamma_slope"), by_goal - excess[..., None]])
+    found = susceptibility(excess, slopes, scale.nbeta)
+    cells = np.argwhere(~sampling.task.world.walls)
+    table = pd.DataFrame(
+        {
+            "perturbation": ["alpha", "gamma", *["goal"] * len(cells)],
+            "goal_row": [None, None, *cells[:, 0]],
+            "goal_column": [None, None, *cells[:, 1]],
+            "susceptibility": found.value,
+            "susceptibility_stderr": found.stderr,
+            "direct": found.direct,
+            "response": found.response,
+        }
+    )
+    return [{str(k): v for k, v in own.items()} | row for own in table.to_dict("records")]
