@@ -1,71 +1,86 @@
-"""The report stage: figures and `report.html` for a run."""
+"""The report stage: figures and `report.html`, for a run or a sweep."""
 
-import base64
-import functools
-import html
-import io
 from pathlib import Path
 
-import pandas as pd
+import filelock
 
-from citc_jax.analysis.staircase import draw_staircase
-from citc_jax.analysis.summary import estimate_table, phase_table
-from citc_jax.runs.files import PathLike, read_arrays, replacing, write_text
-from citc_jax.runs.folder import RunFolder, made_with
-from citc_jax.runs.settings import Settings
+from citc_jax.analysis import overview, page
+from citc_jax.analysis.arrows import policy_plots
+from citc_jax.analysis.by_phase import by_phase_plots, nonlinearity_plots
+from citc_jax.analysis.gallery import llc_curve_plots, weight_norm_plots
+from citc_jax.analysis.plots import Missing, Section, csv_bytes, save_plot, write_files
+from citc_jax.analysis.regression import regression_plots
+from citc_jax.analysis.results import Results, load
+from citc_jax.analysis.sensitivity import sensitivity_plots
+from citc_jax.analysis.staircase import staircase_plots
+from citc_jax.analysis.states import state_plots
+from citc_jax.analysis.transitions import transition_plots
+from citc_jax.analysis.viewer import viewer_data
+from citc_jax.runs.files import PathLike, write_text
+from citc_jax.runs.folder import RunFolder
+from citc_jax.world.phases import DELTA
 
-_PAGE = """<!DOCTYPE html>
-<html lang="en"><meta charset="utf-8"><title>{title}</title>
-<style>
-body {{ font: 15px/1.5 system-ui, sans-serif; max-width: 64em; margin: 2em auto; padding: 0 1em }}
-img {{ max-width: 100% }} table {{ border-collapse: collapse; margin: 1em 0 }}
-td, th {{ padding: .2em .8em; border-bottom: 1px solid #ddd; text-align: left }}
-</style>
-<h1>{title}</h1>
-{body}
-</html>
-"""
+SECTIONS = [
+    Section("staircase", "Staircases (figures 1 and 5)", staircase_plots),
+    Section("policies", "Policy arrows (figure 1)", policy_plots),
+    Section("states", "States and observations (figure 2)", state_plots),
+    Section("transitions", "Transition times (figure 3)", transition_plots),
+    Section("llc_by_phase", "LLC by phase (figures 4 and 6)", by_phase_plots),
+    Section("regression", "Predicting transitions (figure 7)", regression_plots),
+    Section("llc_curves", "LLC curves (figures 9 to 11)", llc_curve_plots),
+    Section("weight_norms", "Weight norms (figure 12)", weight_norm_plots),
+    Section("nonlinearity", "Non-linearity (figure 13)", nonlinearity_plots),
+    Section("sensitivity", "Sensitivity to δ (figure 14)", sensitivity_plots),
+]
+"""The report's figures, in order. A section that yields nothing gets no heading."""
 
 
-def report(run_dir: PathLike) -> Path:
-    """Draws a staircase for each estimation setting, and returns the path of `report.html`.
+def report(run_dir: PathLike, delta: float = DELTA) -> Path:
+    """Draws every figure that a run or a sweep has the data for. Returns `report.html`'s path.
 
-    `staircase.png` shows the run's own setting if it has estimates, and else the first found.
+    Phases are detected at the threshold `delta`, from the stored distances.
     """
+    results = load(run_dir, delta)
     folder = RunFolder(run_dir)
-    settings, metrics = folder.settings(), folder.metrics()
-    policies = {
-        step: functools.partial(read_arrays, folder.policy_file(step))
-        for step in folder.policy_steps()
-    }
-    title = (
-        f"Regret and complexity: {settings.grid_size}×{settings.grid_size} grid, "
-        f"α={settings.alpha:g}, γ={settings.gamma:g}, seed {settings.seed}"
-    )
-    sections = ["<h2>Phases</h2>", _table(phase_table(metrics))]
-    for index, estimates in enumerate(_by_setting(folder.estimates(), settings)):
-        image = io.BytesIO()
-        draw_staircase(metrics, estimates, policies, title).savefig(image, dpi=130, format="png")
-        name = f"staircase_{index + 1}.png" if index else "staircase.png"
-        with replacing(folder.figures / name) as file:
-            file.write(image.getvalue())
-        data = base64.b64encode(image.getvalue()).decode()
-        sections += [f"<h2>{name}</h2>", f'<img alt="{title}" src="data:image/png;base64,{data}">']
-        if not estimates.empty:
-            used = ", ".join(f"{name}={estimates[name].iloc[0]}" for name in settings.estimation())
-            sections += [f"<p>{html.escape(used)}</p>", _table(estimate_table(estimates, metrics))]
-    config = pd.DataFrame(folder.config().items(), columns=["setting", "value"]).map(str)
-    sections += ["<h2>Settings</h2>", _table(config)]
-    write_text(folder.report_file, _PAGE.format(title=title, body="\n".join(sections)))
+    with filelock.FileLock(folder.path / ".report.lock"):  # A second report waits its turn.
+        policies = viewer_data(results)
+        figures = _draw_sections(results, folder.figures)
+        sections = {
+            "Runs" if results.is_sweep else "Phases": overview.runs(results),
+            **({"Policy viewer": [page.viewer(policies)]} if policies else {}),
+            **figures,
+            "Verdicts": overview.verdicts(results),
+            "Settings": overview.settings(results),
+        }
+        title = f"Regret and complexity: {folder.path.resolve().name}"
+        write_text(folder.report_file, page.page(title, sections))
     return folder.report_file
 
 
-def _by_setting(estimates: pd.DataFrame, settings: Settings) -> list[pd.DataFrame]:
-    """The rows of each estimation setting, the run's own first. One empty table if none."""
-    own = settings.estimation()
-    groups = [rows for _, rows in estimates.groupby(list(own), sort=False)]
-    return sorted(groups, key=lambda rows: not made_with(rows, own).all()) or [estimates]
+def _draw_sections(results: Results, folder: Path) -> dict[str, list[str]]:
+    """Saves the figures, and returns their HTML under each heading."""
+    frames = {"runs.csv": results.runs, "estimates.csv": results.estimates}
+    write_files(folder, {name: csv_bytes(frame) for name, frame in frames.items()})
+    written = set(frames)
+    sections: dict[str, list[str]] = {}
+    for section in SECTIONS:
+        for item in section.draw(results):
+            if isinstance(item, Missing):
+                piece = page.missing(item)
+            else:
+                files = save_plot(item, folder, section.name)
+                written.update(files)
+                piece = page.figure(item, files)
+            sections.setdefault(section.title, []).append(piece)
+    _clear_stale(folder, written)
+    return sections
 
 
-def _table(table: pd.DataFrame) -> str:
-    return table.to_html(index=False, border=0, float_format="{:.4g}".format, escape=True)
+def _clear_stale(folder: Path, written: set[str]) -> None:
+    """Deletes what the last report wrote and this one did not, which would pass for current."""
+    record = folder / ".written"
+    earlier = set(record.read_text(errors="replace").split()) if record.exists() else set()
+    for file in folder.iterdir():
+        if file.name in earlier - written:
+            file.unlink()
+    write_text(record, "\n".join(sorted(written)))

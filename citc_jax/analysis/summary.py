@@ -2,21 +2,30 @@
 
 import pandas as pd
 
-from citc_jax.world.phases import PHASES
+from citc_jax.analysis.survival import CENSORED, SKIPPED, phase_entries
+
+_FIGURES = ["llc", "llc_stderr", "llc_regret", "llc_ceiling", "ceiling_share", "r_hat"]
+_DIAGNOSTICS = ["ess", "drift", "distance", "diverged_chains"]  # Older rows have none.
 
 
 def phase_table(metrics: pd.DataFrame) -> pd.DataFrame:
     """When each phase was entered, if it was, and how near the policy came to it."""
-    rows = []
-    for phase in PHASES:
-        steps = metrics["step"][metrics["phase"] == phase]
-        entered = str(steps.iloc[0]) if len(steps) else "not reached"
-        rows.append((phase, entered, metrics[f"distance_{phase}"].min()))
+    words = {SKIPPED: "skipped", CENSORED: "not reached"}
+    entries = phase_entries(metrics["step"].to_numpy(), metrics["phase"].to_numpy())
+    rows = [
+        (phase, words.get(outcome, str(step)), metrics[f"distance_{phase}"].min())
+        for phase, outcome, step in entries
+    ]
     return pd.DataFrame(rows, columns=["phase", "entered", "least_distance"])
 
 
 def estimate_table(estimates: pd.DataFrame, metrics: pd.DataFrame) -> pd.DataFrame:
     """Rows of `llc.csv` with their phases, and without their settings."""
-    figures = ["llc", "llc_stderr", "llc_regret", "llc_ceiling", "ceiling_share", "r_hat"]
-    joined = estimates.merge(metrics[["step", "phase"]], on="step", how="left")
-    return joined[["step", "phase", *figures, "verdict", "note"]]
+    phases = estimates["step"].map(metrics.set_index("step")["phase"])
+    return estimates.assign(phase=phases)[estimate_columns(estimates)].reset_index(drop=True)
+
+
+def estimate_columns(estimates: pd.DataFrame) -> list[str]:
+    """The columns that say what an estimate came to, and how far to trust it."""
+    measured = [name for name in _DIAGNOSTICS if name in estimates and estimates[name].count()]
+    return ["step", "phase", *_FIGURES, *measured, "verdict", "note"]

@@ -1,0 +1,64 @@
+"""Estimation settings. Estimates are only ever compared or pooled within one."""
+
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from citc_jax.runs.settings import Settings
+
+Target = tuple[float, float] | None
+"""The α and γ of the chains, or None for each run's own."""
+ON_DISTRIBUTION: Target = None
+CORNER_ONLY = (0.0, 0.98)
+HALF_UNIFORM = (0.5, 0.98)
+
+_TARGET = ["llc_alpha", "llc_gamma"]
+_SAMPLING = [name for name in Settings().estimation() if name not in _TARGET]
+
+
+class Estimation(NamedTuple):
+    number: int  # from 1, as in the names of its figures
+    label: str
+    target: Target
+    sampling: dict[str, Any]  # the rest of `Settings.estimation`
+    rows: pd.DataFrame  # of `Results.estimates`
+
+    @property
+    def scale(self) -> str:
+        """The label of an axis of these LLCs."""
+        return f"LLC, {self.sampling['protocol']} scale"
+
+
+def target_name(target: Target) -> str:
+    return "on distribution" if target is None else "α={:.12g}, γ={:.12g}".format(*target)
+
+
+def name_settings(estimates: pd.DataFrame) -> pd.Series:
+    """A name for each row's setting: its target, and how it differs from the first row's."""
+    names = pd.Series("", estimates.index, dtype=str)
+    for _, rows in estimates.groupby(["on_distribution", *_TARGET, *_SAMPLING], dropna=False):
+        row, first = rows.iloc[0], estimates.iloc[0]
+        changed = [f"{key}={row[key]}" for key in _SAMPLING if str(row[key]) != str(first[key])]
+        names.loc[rows.index] = ", ".join([target_name(_target(row)), *changed])
+    return names
+
+
+def split_settings(estimates: pd.DataFrame) -> list[Estimation]:
+    """The settings of `Results.estimates`, in the order of their first rows.
+
+    A run that was trained at a fixed setting's α and γ is both in that one and on distribution.
+    """
+    same_values = estimates.groupby([*_TARGET, *_SAMPLING], dropna=False).ngroup()
+    settings = []
+    for number, (label, rows) in enumerate(estimates.groupby("setting", sort=False), start=1):
+        row = rows.iloc[0]
+        if not row["on_distribution"]:
+            rows = estimates[same_values == same_values[rows.index[0]]]
+        sampling = {key: row[key] for key in _SAMPLING}
+        rows = rows.sort_values(["alpha", "gamma", "seed", "run", "step"])
+        settings.append(Estimation(number, str(label), _target(row), sampling, rows))
+    return settings
+
+
+def _target(row: pd.Series) -> Target:
+    return None if row["on_distribution"] else (float(row["llc_alpha"]), float(row["llc_gamma"]))

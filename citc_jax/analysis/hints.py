@@ -1,0 +1,71 @@
+"""The commands that would give a figure the data that it lacks."""
+
+import dataclasses
+import shlex
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from citc_jax.analysis.estimations import Target, target_name
+from citc_jax.analysis.plots import Missing
+from citc_jax.analysis.results import Results
+from citc_jax.runs.settings import PRESETS, Settings
+
+SEEDS = 8
+"""How many seeds a suggested sweep has, at the least."""
+
+
+def missing_targets(
+    results: Results, figures: Mapping[int, Target], seeds: bool = False
+) -> Iterator[Missing]:
+    """Each of the paper's `figures` whose target has no estimates. `seeds` if it needs a sweep."""
+    found = {estimation.target for estimation in results.estimations}
+    for number, target in figures.items():
+        if target not in found:
+            reason = f"Figure {number} needs estimates {'' if target is None else 'at '}"
+            yield Missing(f"{reason}{target_name(target)}.", estimating(results, target, seeds))
+
+
+def estimating(results: Results, target: Target, seeds: bool = False) -> str:
+    """Estimates at `target`: for the run, or for the seeds of a sweep's most telling condition."""
+    settings = results.ranked()[0].settings
+    alpha, gamma = target or (settings.alpha, settings.gamma)
+    flags = {"llc_alpha": alpha, "llc_gamma": gamma}
+    if results.is_sweep or seeds:
+        return sweeping(results, more_seeds=seeds, **flags)
+    return _command("estimate", {"run_dir": results.path, **flags})
+
+
+def sweeping(results: Results, more_seeds: bool = False, **flags: Any) -> str:
+    """The sweep over the seeds of the most telling condition, changed by `flags`.
+
+    For a single run, that sweep goes in a new folder beside it.
+    """
+    best = results.ranked()[0]
+    seeds = {run.settings.seed for run in results.members if run.condition == best.condition}
+    if more_seeds or not results.is_sweep:
+        seeds |= set(range(max(SEEDS, 2 * len(seeds))))
+    whole_range = len(seeds) > 1 and max(seeds) == len(seeds) - 1
+    run_dir = results.path if results.is_sweep else f"{results.path.resolve()}_sweep"
+    sweep = {
+        "run_dir": run_dir,
+        **_settings_flags(best.settings),
+        "alphas": best.settings.alpha,
+        "gammas": best.settings.gamma,
+        "seeds": f"0-{max(seeds)}" if whole_range else ",".join(map(str, sorted(seeds))),
+    }
+    return _command("sweep", sweep | flags)
+
+
+def _settings_flags(settings: Settings) -> dict[str, Any]:
+    """The nearest preset and the changes to it, but for what a sweep varies."""
+    values = dataclasses.asdict(settings)
+    names = [name for name in values if name not in ("alpha", "gamma", "seed")]
+    options = (
+        {"preset": preset} | {n: values[n] for n in names if values[n] != getattr(base, n)}
+        for preset, base in PRESETS.items()
+    )
+    return min(options, key=len)
+
+
+def _command(name: str, flags: Mapping[str, Any]) -> str:
+    return " ".join(["citc", name, *(f"--{k}={shlex.quote(str(v))}" for k, v in flags.items())])

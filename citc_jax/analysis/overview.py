@@ -1,0 +1,63 @@
+"""The parts of the report that are not figures: what was run, the verdicts and the settings."""
+
+import pandas as pd
+
+from citc_jax.analysis import page
+from citc_jax.analysis.results import Results
+from citc_jax.analysis.summary import estimate_columns, phase_table
+from citc_jax.analysis.survival import ENTERED
+
+
+def runs(results: Results) -> list[str]:
+    table = results.runs
+    detection = page.paragraph(f"Phases are detected at δ={results.delta:g}.")
+    if results.is_sweep:
+        waiting = len(results.members) - len(results.trained)
+        state = (
+            f"Runs: {len(table)}. Conditions: {table['condition'].nunique()}. Trained to the end: "
+            f"{table['finished'].sum()}. Stopped early or still training: "
+            f"{(~table['finished']).sum() - waiting}. With no metrics, and so left out: {waiting}."
+        )
+        entries = results.transitions
+        words = entries["step"].astype(str).where(entries["outcome"] == ENTERED, entries["outcome"])
+        when = entries.assign(word=words).pivot(index="run", columns="phase", values="word")
+        listed = table[["run", "condition", "seed", "last_step", "steps"]]
+        summary = listed.join(when.add_prefix("enters "), on="run")
+    else:
+        (run,) = results.members
+        state = f"{run.title}: {table['last_step'].item():,} of {run.settings.steps:,} updates."
+        summary = phase_table(run.metrics)
+    problems = map(page.problem, results.problems)
+    return [page.paragraph(state), *problems, detection, page.table(summary)]
+
+
+def verdicts(results: Results) -> list[str]:
+    estimates = results.estimates
+    if estimates.empty:
+        return [page.paragraph("There are no estimates yet.")]
+    counts = (
+        estimates.groupby("setting", sort=False)["verdict"].value_counts().unstack(fill_value=0)
+    )
+    pieces = [page.table(counts.rename_axis(columns=None).reset_index())]
+    if len(doubtful := estimates[estimates["verdict"] != "ok"]):
+        pieces.append(page.paragraph("These estimates are in doubt. Figures mark them hollow."))
+        pieces.append(page.table(doubtful[["run", "setting", *estimate_columns(doubtful)]]))
+    return pieces
+
+
+def settings(results: Results) -> list[str]:
+    pieces = []
+    if results.estimations:
+        columns = {
+            f"{found.number}: {found.label}": {k: str(v) for k, v in found.sampling.items()}
+            for found in results.estimations
+        }
+        pieces.append(page.paragraph("The estimation settings, numbered as in the figures' names:"))
+        pieces.append(page.table(pd.DataFrame(columns).reset_index(names="setting")))
+    values: dict[str, dict[str, None]] = {}
+    for run in results.members:
+        for name, value in run.config.items():
+            values.setdefault(name, {})[str(value)] = None
+    rows = [(name, ", ".join(found)) for name, found in values.items()]
+    pieces.append(page.paragraph("The values in config.json:"))
+    return [*pieces, page.table(pd.DataFrame(rows, columns=["setting", "values"]))]

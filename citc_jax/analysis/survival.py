@@ -1,0 +1,68 @@
+"""When runs enter phases, given that some skip a phase and some end before they reach it."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import scipy
+
+from citc_jax.world.phases import PHASES
+
+ENTERED, SKIPPED, CENSORED = OUTCOMES = ("entered", "skipped", "censored")
+
+
+class Entry(NamedTuple):
+    phase: str
+    outcome: str  # `skipped` if a later phase came first, and `censored` if the run ended first
+    step: int  # when the phase was entered, or the later one was, or the run ended
+
+
+def phase_entries(steps: np.ndarray, labels: np.ndarray) -> list[Entry]:
+    """What became of each phase in a run whose policies at `steps` have these labels."""
+    firsts = [np.flatnonzero(labels == phase).min(initial=len(steps)) for phase in PHASES]
+    entries = []
+    for index, phase in enumerate(PHASES):
+        row = min(firsts[index:])
+        if row == len(steps):
+            entries.append(Entry(phase, CENSORED, int(steps[-1])))
+        else:
+            outcome = ENTERED if row == firsts[index] else SKIPPED
+            entries.append(Entry(phase, outcome, int(steps[row])))
+    return entries
+
+
+def cumulative_incidence(steps: np.ndarray, outcomes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Updates, and the chance of having entered the phase by each (Aalen and Johansen).
+
+    A run that skips the phase will never enter it, so skipping competes with entering. Each
+    fall in Kaplan and Meier's chance of having done neither is shared between the two. With no
+    skips, that is Kaplan and Meier's estimate itself.
+    """
+    decided = outcomes != CENSORED
+    sample = scipy.stats.CensoredData.right_censored(steps, ~decided)
+    times, which = np.unique(steps[decided], return_inverse=True)
+    falls = np.diff(scipy.stats.ecdf(sample).cdf.evaluate(times), prepend=0)
+    entering = np.bincount(which, outcomes[decided] == ENTERED) / np.bincount(which)
+    return times, np.cumsum(falls * entering)
+
+
+def entry_statistics(transitions: pd.DataFrame, by: list[str]) -> pd.DataFrame:
+    """For each group of rows of `Results.transitions`: counts, and quartiles of the entry time.
+
+    A quartile is the first update by which that share of all runs is estimated to have entered,
+    and NaN if the share is never reached. `median_of_entered` ignores the runs that did not
+    enter, as the paper does, and is too low when some are censored.
+    """
+    all_steps, all_outcomes = transitions["step"].to_numpy(), transitions["outcome"].to_numpy()
+    groups = transitions.groupby(by, sort=False).ngroup()
+    figures = []
+    for rows in groups.groupby(groups).indices.values():
+        steps, outcomes = all_steps[rows], all_outcomes[rows]
+        times, shares = cumulative_incidence(steps, outcomes)
+        places = np.searchsorted(shares, np.array([0.25, 0.5, 0.75]) - 1e-9)
+        counts = [np.sum(outcomes == outcome) for outcome in OUTCOMES]
+        naive = np.median(steps[outcomes == ENTERED]) if counts[0] else np.nan
+        figures.append([len(steps), *counts, *np.append(times, np.nan)[places], naive])
+    names = ["runs", *OUTCOMES, "lower_quartile", "median", "upper_quartile", "median_of_entered"]
+    keys = transitions[by].drop_duplicates(ignore_index=True)
+    return keys.join(pd.DataFrame(figures, columns=names))

@@ -1,0 +1,51 @@
+"""Run folders written by hand, whose transitions and LLCs are known."""
+
+import numpy as np
+import pandas as pd
+
+from citc_jax.runs.files import write_arrays
+from citc_jax.runs.folder import RunFolder, write_table
+from citc_jax.runs.settings import Settings
+from tests import oracles
+
+REGRETS = {"0": 0.7, "1": 0.5, "2b": 0.3, "3": 0.0}
+ENTRIES = {"1": 10, "2b": 40, "3": 80}
+LLCS = {20: 30.0, 30: 32.0, 50: 100.0, 70: 110.0, 90: 500.0, 100: 520.0}
+
+
+def write_run(path, entries=ENTRIES, last=None, policies=(), **changes):
+    """A run that is 0.11 from each phase from its entry until the next, and else 0.25."""
+    settings = Settings(**{"grid_size": 5, "alpha": 0.4, "gamma": 0.9, "steps": 100} | changes)
+    folder = RunFolder(path)
+    folder.write_config(settings, {})
+    steps = np.arange((settings.steps if last is None else last) + 1)
+    phases = pd.Series({0: "0"} | {step: p for p, step in entries.items()}).reindex(steps).ffill()
+    metrics = pd.DataFrame({"step": steps, "regret": phases.map(REGRETS), "phase": phases})
+    for phase in ("1", "2a", "2b", "3"):
+        metrics[f"distance_{phase}"] = np.where(phases == phase, 0.11, 0.25)
+    write_table(folder.metrics_file, metrics.assign(weight_norm=17 + steps / 50))
+    side = settings.grid_size - 2
+    for step in policies:
+        policy = oracles.written_out_policy(side, phases[step])[:, :, 4].astype(np.float16)
+        cells = np.argwhere(np.ones((side, side))) + 1
+        write_arrays(folder.policy_file(step), {"policy": policy, "cells": cells})
+    return folder
+
+
+def add_estimates(folder, llcs=LLCS, columns=None, **changes):
+    """Rows at the run's setting with `changes`. `columns` replace or add to the usual ones."""
+    rows = pd.DataFrame({"step": list(llcs), "llc": list(llcs.values())})
+    usual = {
+        "llc_stderr": 2.0,
+        "llc_regret": folder.metrics()["regret"][rows["step"]].to_numpy(),
+        "llc_ceiling": 700.0,
+        "ceiling_share": 0.0,
+        "r_hat": 1.0,
+        "verdict": "ok",
+        "note": "",
+        "traces": "none.npz",
+    }
+    rows = rows.assign(**usual | folder.settings(**changes).estimation() | (columns or {}))
+    earlier = [folder.estimates()] if folder.llc_file.exists() else []
+    write_table(folder.llc_file, pd.concat([*earlier, rows]))
+    return folder
