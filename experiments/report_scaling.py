@@ -13,6 +13,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -54,8 +55,13 @@ def invent_estimates(settings: Settings, rows: pd.DataFrame) -> pd.DataFrame:
     llc = 600 * np.exp(-5 * rows["regret"]) * random.lognormal(0, 0.15, len(rows))
     verdicts = random.choice(["ok", "unconverged", "escapes"], len(rows), p=[0.9, 0.05, 0.05])
     figures = {"llc": llc, "llc_stderr": llc / 10, "llc_regret": rows["regret"]}
-    checks = {"llc_ceiling": 760.0, "ceiling_share": 0.0, "r_hat": 1.0, "verdict": verdicts}
-    table = rows[["step"]].assign(**figures, **checks, note="", traces="none.npz")
+    checks: dict[str, Any] = {
+        "llc_ceiling": 760.0,
+        "ceiling_share": 0.0,
+        "r_hat": 1.0,
+        "verdict": verdicts,
+    }
+    table = rows[["step"]].assign(**figures, **checks).assign(note="", traces="none.npz")
     return table.assign(**settings.estimation())
 
 

@@ -1,6 +1,7 @@
 """Policies as fields of arrows."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -41,7 +42,7 @@ def typical_policies(run: Run) -> dict[int, np.ndarray]:
     """By step, the policy nearest to each phase that was reached, or else the first and last."""
     rows = run.policy_rows()
     distances = (rows[f"distance_{phase}"][rows["phase"] == phase] for phase in PHASES)
-    steps = [distance.idxmin() for distance in distances if len(distance)]
+    steps: list[Any] = [distance.idxmin() for distance in distances if len(distance)]
     chosen = sorted({int(step) for step in steps or [*rows.index[:1], *rows.index[-1:]]})
     return {step: policy for step in chosen if (policy := run.policy(step)) is not None}
 

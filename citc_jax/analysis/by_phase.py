@@ -23,7 +23,7 @@ def by_phase_plots(results: Results) -> Iterator[Plot | Missing]:
     for estimation in results.estimations:
         means = phase_statistics.phase_means(estimation.rows)
         if len(means):
-            yield _by_phase(estimation, means, results.transitions)
+            yield _by_phase(estimation, means, results)
         else:
             reason = f"No estimate ({estimation.label}) lies in a phase at δ={results.delta:g}."
             yield Missing(reason, _training_on(results))
@@ -51,8 +51,8 @@ def _training_on(results: Results) -> str:
     return sweeping(results, steps=2 * max(results.ranked()[0].settings.steps, 1))
 
 
-def _by_phase(estimation: Estimation, means: pd.DataFrame, transitions: pd.DataFrame) -> Plot:
-    table = phase_statistics.seed_statistics(means, transitions)
+def _by_phase(estimation: Estimation, means: pd.DataFrame, results: Results) -> Plot:
+    table = phase_statistics.seed_statistics(means, results.transitions)
     conditions = _fullest(means)
     title = f"The LLC in each phase ({estimation.label})"
     figure, panels = style.panels(title, len(conditions), columns=4, height=3)
@@ -79,10 +79,15 @@ def _by_phase(estimation: Estimation, means: pd.DataFrame, transitions: pd.DataF
     style.add_legend(figure)
     caption = (
         "A dot is one seed's mean over the phase's two tertile checkpoints. seed_sd is the spread "
-        "of the dots, and chain_stderr the typical error of one. not_ok counts the estimates with "
-        "another verdict than ok: they are in llc, and their runs are not in llc_if_ok."
+        "of the dots, and chain_stderr the typical error of one. change is from the first tertile "
+        "to the second. not_ok counts the estimates with another verdict than ok: they are in "
+        "llc, and their runs are not in llc_if_ok."
     )
     caption += _left_out(conditions, means)
+    if means["condition"].nunique() > 1 and results.runs["variant"].nunique() == 1:
+        theirs = results.transitions[results.transitions["condition"].isin(means["condition"])]
+        pooled = (frame.assign(condition="all α and γ") for frame in (means, theirs))
+        table = pd.concat([table, phase_statistics.seed_statistics(*pooled)])
     return Plot(figure, means, caption, {"statistics": table}, estimation.number)
 
 

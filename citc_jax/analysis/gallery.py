@@ -16,6 +16,7 @@ from citc_jax.analysis.plots import Missing, Plot
 from citc_jax.analysis.reading import Run
 from citc_jax.analysis.results import IDENTITY, Results, stack
 from citc_jax.analysis.summary import estimate_columns
+from citc_jax.runs.schedule import scheduled_steps
 
 MAX_PANELS = 24
 MAX_POINTS = 400
@@ -35,8 +36,22 @@ def llc_curve_plots(results: Results) -> Iterator[Plot | Missing]:
 def weight_norm_plots(results: Results) -> Iterator[Plot | Missing]:
     """Beside the paper's setting if it is there, and else the first, if any."""
     papers = [found for found in results.estimations if found.target == HALF_UNIFORM]
-    yield _gallery(results, next(iter(papers or results.estimations), None), "weight_norm")
+    plot = _gallery(results, next(iter(papers or results.estimations), None), "weight_norm")
+    caption = f"{plot.caption} A monotone run's norm never falls from a checkpoint to the next."
+    yield plot._replace(caption=caption, tables={"growth": norm_growth(results)})
     yield from missing_targets(results, {12: HALF_UNIFORM})
+
+
+def norm_growth(results: Results) -> pd.DataFrame:
+    """By condition, appendix G's claim that the weight norm only rises."""
+    rows = []
+    for run in results.trained:
+        scheduled = run.metrics["step"].isin(scheduled_steps(run.settings))
+        norms = run.metrics["weight_norm"][scheduled].to_numpy()
+        rows.append((run.condition, np.abs(np.diff(norms).min(initial=0))))
+    falls = pd.DataFrame(rows, columns=["condition", "fall"]).groupby("condition", sort=False)
+    table = falls["fall"].agg(runs="size", monotone=lambda f: (f == 0).sum(), largest_fall="max")
+    return table.reset_index()
 
 
 def spread_over_conditions(runs: list[Run], count: int) -> list[Run]:
@@ -114,7 +129,7 @@ def _label_edges(
         axes.set_xticks([])
     else:
         axes.set_xlabel("update")
-        axes.set_xticks(axes.get_xticks()[-4:])
+        axes.set_xticks(axes.get_xticks()[-3:] if columns > 2 else axes.get_xticks())
     axes.yaxis.tick_right()
     if estimation and (index % columns == columns - 1 or axes is panels[-1]):
         axes.yaxis.set_label_position("right")

@@ -11,7 +11,7 @@ from citc_jax.analysis.results import Results
 from citc_jax.runs.settings import PRESETS, Settings
 
 SEEDS = 8
-"""How many seeds a suggested sweep has, at the least."""
+"""Of a suggested sweep that needs more."""
 
 
 def missing_targets(
@@ -43,9 +43,10 @@ def sweeping(results: Results, more_seeds: bool = False, **flags: Any) -> str:
     best = results.ranked()[0]
     seeds = {run.settings.seed for run in results.members if run.condition == best.condition}
     if more_seeds or not results.is_sweep:
-        seeds |= set(range(max(SEEDS, 2 * len(seeds))))
+        seeds |= set(range(SEEDS))
     whole_range = len(seeds) > 1 and max(seeds) == len(seeds) - 1
-    run_dir = results.path if results.is_sweep else f"{results.path.resolve()}_sweep"
+    named = results.path if results.path.name.strip(".") else results.path.resolve()
+    run_dir = results.path if results.is_sweep else f"{named}_sweep"
     sweep = {
         "run_dir": run_dir,
         **_settings_flags(best.settings),
@@ -60,10 +61,12 @@ def _settings_flags(settings: Settings) -> dict[str, Any]:
     """The nearest preset and the changes to it, but for what a sweep varies."""
     values = dataclasses.asdict(settings)
     names = [name for name in values if name not in ("alpha", "gamma", "seed")]
-    options = (
-        {"preset": preset} | {n: values[n] for n in names if values[n] != getattr(base, n)}
-        for preset, base in PRESETS.items()
-    )
+    options = []
+    for preset, base in PRESETS.items():
+        protocol = {"protocol": settings.protocol} if settings.protocol != base.protocol else {}
+        implied = base.changed(protocol)
+        changes = {name: values[name] for name in names if values[name] != getattr(implied, name)}
+        options.append({"preset": preset} | protocol | changes)
     return min(options, key=len)
 
 

@@ -27,7 +27,8 @@ def runs(results: Results) -> list[str]:
         (run,) = results.members
         state = f"{run.title}: {table['last_step'].item():,} of {run.settings.steps:,} updates."
         summary = phase_table(run.metrics)
-    problems = map(page.problem, results.problems)
+    notes = [f"{run.name}: {run.note}" for run in results.members if run.note]
+    problems = map(page.problem, [*results.problems, *notes])
     return [page.paragraph(state), *problems, detection, page.table(summary)]
 
 

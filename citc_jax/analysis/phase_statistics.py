@@ -23,7 +23,7 @@ def phase_means(estimates: pd.DataFrame) -> pd.DataFrame:
 
     It is the mean of the two estimates nearest the phase's tertiles (section 3.4.3), so a densely
     estimated run counts as any other. Their errors go together, so `chain_stderr` is the mean of
-    the two: an upper bound. `verdict` is the worse of the two.
+    the two: an upper bound. `change` is the later less the earlier, and `verdict` the worse.
     """
     labelled = estimates[estimates["phase"].isin(PHASES)]
     chosen = pd.Series(True, labelled.index)
@@ -36,6 +36,7 @@ def phase_means(estimates: pd.DataFrame) -> pd.DataFrame:
     means = rows.groupby([*IDENTITY, "phase"], sort=False).agg(
         llc=("llc", "mean"),
         chain_stderr=("llc_stderr", "mean"),
+        change=("llc", lambda pair: pair.iloc[-1] - pair.iloc[0] if len(pair) > 1 else np.nan),
         regret=("regret", "mean"),
         llc_ceiling=("llc_ceiling", "mean"),
         estimates=("step", "size"),
@@ -59,6 +60,7 @@ def seed_statistics(means: pd.DataFrame, transitions: pd.DataFrame) -> pd.DataFr
         seed_sd=("llc", "std"),
         seed_stderr=("llc", "sem"),
         chain_stderr=("chain_stderr", "mean"),
+        change=("change", "mean"),
         llc_ceiling=("llc_ceiling", "mean"),
         estimates=("estimates", "sum"),
         not_ok=("not_ok", "sum"),

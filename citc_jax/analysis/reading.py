@@ -4,6 +4,7 @@ import contextlib
 import logging
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from citc_jax.analysis.survival import ENTERED, Entry, phase_entries
 from citc_jax.errors import UserError, first_line
 from citc_jax.runs.files import read_arrays
 from citc_jax.runs.folder import RunFolder, made_with
+from citc_jax.runs.notes import read_failure, read_latest
 from citc_jax.runs.settings import Settings
 from citc_jax.world.grid import NUM_ACTIONS, World
 from citc_jax.world.phases import PHASES, label_phases
@@ -55,6 +57,7 @@ class Run:
     metrics: pd.DataFrame = field(default_factory=pd.DataFrame)
     estimates: pd.DataFrame = field(default_factory=pd.DataFrame)
     entries: list[Entry] = field(default_factory=list)
+    note: str = ""  # why training stopped or went wrong, if it did
     variant: str = ""  # what else than α, γ and the seed sets its training apart from other runs'
 
     @property
@@ -101,12 +104,19 @@ def read_run(folder: RunFolder, delta: float, problems: Problems) -> Run | None:
     run = None
     with problems.tolerated():
         run = Run(folder, folder.config(), folder.settings(), problems)
+        with problems.tolerated():
+            run.note = _note(folder)
         if problems.fatal or folder.metrics_file.exists():
             run.metrics = _metrics(folder, delta)
             run.entries = phase_entries(*(run.metrics[n].to_numpy() for n in ("step", "phase")))
             if folder.llc_file.exists():
                 run.estimates = _estimates(run)
     return run
+
+
+def _note(folder: RunFolder) -> str:
+    failure, latest = read_failure(folder), read_latest(folder)
+    return failure.reason if failure else "collapsed" if latest and latest.collapsed else ""
 
 
 def _metrics(folder: RunFolder, delta: float) -> pd.DataFrame:
@@ -134,7 +144,7 @@ def _estimates(run: Run) -> pd.DataFrame:
     )
 
 
-def _numbers(table: pd.DataFrame, names: list[str], path: Any) -> Any:
+def _numbers(table: pd.DataFrame, names: list[str], path: Path) -> Any:
     try:
         return table[names].astype(float)
     except (KeyError, ValueError) as error:

@@ -15,6 +15,7 @@ from citc_jax.errors import UserError
 from citc_jax.runs.files import PathLike
 from citc_jax.runs.folder import RunFolder, find_runs
 from citc_jax.runs.settings import SPECS, TRAINING, WORLD
+from citc_jax.runs.sweep.manifest import read_manifest
 from citc_jax.world.phases import DELTA
 
 IDENTITY = ["run", "condition", "alpha", "gamma", "seed"]
@@ -29,7 +30,7 @@ class Results:
     delta: float
     is_sweep: bool
     members: list[Run]  # in the order of α, γ and seed
-    problems: list[str]  # what was damaged or suspect
+    problems: list[str]  # what is damaged, absent or suspect
 
     def __repr__(self) -> str:
         return f"<runs, metrics, estimates and transitions of {len(self.members)} in {self.path}>"
@@ -40,7 +41,8 @@ class Results:
         rows = [
             run.identity
             | {name: getattr(run.settings, name) for name in SPECS}
-            | {"variant": run.variant, "last_step": run.metrics.get("step", pd.Series()).max()}
+            | {"variant": run.variant, "note": run.note}
+            | {"last_step": run.metrics["step"].max() if len(run.metrics) else None}
             for run in self.members
         ]
         table = pd.DataFrame(rows).astype({"last_step": "Int64"})
@@ -107,6 +109,10 @@ def load(path: PathLike, delta: float = DELTA) -> Results:
     if not any(len(run.metrics) for run in runs):
         raise UserError(f"no run in {root.path} has readable metrics yet: run `citc sweep` on it")
     _set_variants(runs)
+    with problems.tolerated():
+        asked = {point.name for point in read_manifest(root.path).steps}
+        if waiting := asked - {folder.path.name for folder in folders}:
+            problems.note(f"{len(waiting)} of the sweep's {len(asked)} runs have not begun")
     runs.sort(key=lambda r: (r.variant, r.settings.alpha, r.settings.gamma, r.settings.seed))
     seen: dict[str, Run] = {}
     for run in runs:

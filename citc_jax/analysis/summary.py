@@ -5,7 +5,7 @@ import pandas as pd
 from citc_jax.analysis.survival import CENSORED, SKIPPED, phase_entries
 
 _FIGURES = ["llc", "llc_stderr", "llc_regret", "llc_ceiling", "ceiling_share", "r_hat"]
-_DIAGNOSTICS = ["ess", "drift", "distance", "diverged_chains"]  # Older rows have none.
+_DIAGNOSTICS = ["ess", "drift", "distance", "acceptance", "diverged_chains"]  # Shown if known.
 
 
 def phase_table(metrics: pd.DataFrame) -> pd.DataFrame:

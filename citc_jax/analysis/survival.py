@@ -49,9 +49,9 @@ def cumulative_incidence(steps: np.ndarray, outcomes: np.ndarray) -> tuple[np.nd
 def entry_statistics(transitions: pd.DataFrame, by: list[str]) -> pd.DataFrame:
     """For each group of rows of `Results.transitions`: counts, and quartiles of the entry time.
 
-    A quartile is the first update by which that share of all runs is estimated to have entered,
-    and NaN if the share is never reached. `median_of_entered` ignores the runs that did not
-    enter, as the paper does, and is too low when some are censored.
+    A quartile is the update by which that share of all runs is estimated to have entered, and NaN
+    if the share is never reached. `median_of_entered` ignores the runs that did not enter, as the
+    paper does, and is too low when some are censored.
     """
     all_steps, all_outcomes = transitions["step"].to_numpy(), transitions["outcome"].to_numpy()
     groups = transitions.groupby(by, sort=False).ngroup()
@@ -59,10 +59,16 @@ def entry_statistics(transitions: pd.DataFrame, by: list[str]) -> pd.DataFrame:
     for rows in groups.groupby(groups).indices.values():
         steps, outcomes = all_steps[rows], all_outcomes[rows]
         times, shares = cumulative_incidence(steps, outcomes)
-        places = np.searchsorted(shares, np.array([0.25, 0.5, 0.75]) - 1e-9)
         counts = [np.sum(outcomes == outcome) for outcome in OUTCOMES]
         naive = np.median(steps[outcomes == ENTERED]) if counts[0] else np.nan
-        figures.append([len(steps), *counts, *np.append(times, np.nan)[places], naive])
+        figures.append([len(steps), *counts, *_quartiles(times, shares), naive])
     names = ["runs", *OUTCOMES, "lower_quartile", "median", "upper_quartile", "median_of_entered"]
     keys = transitions[by].drop_duplicates(ignore_index=True)
     return keys.join(pd.DataFrame(figures, columns=names))
+
+
+def _quartiles(times: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """Where the curve rests exactly on a quartile between two entries, their midpoint."""
+    levels, padded = np.array([0.25, 0.5, 0.75]), np.append(times, np.nan)
+    reached, passed = (padded[np.searchsorted(shares, levels + slack)] for slack in (-1e-9, 1e-9))
+    return np.where(np.isnan(passed), reached, (reached + passed) / 2)

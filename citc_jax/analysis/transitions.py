@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.ticker import LogLocator, NullFormatter
+from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 
 from citc_jax.analysis import style
 from citc_jax.analysis.hints import sweeping
@@ -41,7 +41,7 @@ def transition_plots(results: Results) -> Iterator[Plot | Missing]:
     caption = (
         "A mark for each seed. The numbers at the right of a row count the runs that entered, "
         "skipped, and ended first (censored). Quartiles allow for the last two, and are left out "
-        "where too few runs enter. The paper's median, median_of_entered, drops those runs."
+        "where too few runs enter. median_of_entered drops those runs, as the paper does."
     )
     yield Plot(figure, data, caption, {"statistics": table})
 
@@ -56,8 +56,8 @@ def _draw_phase(axes: Axes, data: pd.DataFrame, table: pd.DataFrame, planned: pd
 
     rows = table["condition"].map(place)
     upper = table["upper_quartile"].fillna(table["median"])
-    band = {"height": 0.7, "color": "0.85", "zorder": 0, "label": "quartiles"}
-    axes.barh(rows, upper - table["lower_quartile"], left=table["lower_quartile"], **band)
+    lower = table["lower_quartile"]
+    axes.barh(rows, upper - lower, 0.7, left=lower, color="0.85", zorder=0, label="quartiles")
     axes.vlines(table["median"], rows - 0.35, rows + 0.35, color=style.BLACK, label="median")
     low, high = steps.min() / 1.5, steps.max() * 1.5
     if (ends := planned[planned.between(low, high)]).size:
@@ -66,8 +66,9 @@ def _draw_phase(axes: Axes, data: pd.DataFrame, table: pd.DataFrame, planned: pd
 
     axes.set(xscale="log", xlim=(low, high), ylim=(len(place) - 0.5, -0.5), yticks=[])
     axes.set_xlabel("update")
-    axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 30 * low else (1,)))
-    axes.xaxis.set_major_formatter("{x:,g}")
+    decades = LogLocator(subs=(1, 3) if high < 300 * low else (1,))
+    axes.xaxis.set_major_locator(MaxNLocator(4, integer=True) if high < 10 * low else decades)
+    axes.xaxis.set_major_formatter("{x:,.0f}")
     axes.xaxis.set_minor_formatter(NullFormatter())
     for row, counts in zip(rows, table[list(OUTCOMES)].to_numpy(), strict=True):
         text = "/".join(map(str, counts))
