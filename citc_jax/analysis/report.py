@@ -1,5 +1,6 @@
 """The report stage: figures and `report.html`, for a run or a sweep."""
 
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 import filelock
@@ -7,18 +8,27 @@ import filelock
 from citc_jax.analysis import overview, page
 from citc_jax.analysis.arrows import policy_plots
 from citc_jax.analysis.by_phase import by_phase_plots, nonlinearity_plots
+from citc_jax.analysis.calibration import calibration_plots
 from citc_jax.analysis.gallery import llc_curve_plots, weight_norm_plots
-from citc_jax.analysis.plots import Missing, Section, csv_bytes, save_plot, write_files
+from citc_jax.analysis.plots import Missing, Plot, Section, csv_bytes, save_plot, write_files
+from citc_jax.analysis.refined import refined_plots, susceptibility_plots
 from citc_jax.analysis.regression import regression_plots
 from citc_jax.analysis.results import Results, load
 from citc_jax.analysis.sensitivity import sensitivity_plots
 from citc_jax.analysis.staircase import staircase_plots
 from citc_jax.analysis.states import state_plots
+from citc_jax.analysis.traces import trace_plots
 from citc_jax.analysis.transitions import transition_plots
 from citc_jax.analysis.viewer import viewer_data
 from citc_jax.runs.files import PathLike, write_text
 from citc_jax.runs.folder import RunFolder
 from citc_jax.world.phases import DELTA
+
+
+def _of_folder(draw: Callable[[RunFolder], Iterable[Plot]]) -> Callable[[Results], Iterable[Plot]]:
+    """For figures of a table that lies in the folder being reported."""
+    return lambda results: draw(RunFolder(results.path))
+
 
 SECTIONS = [
     Section("staircase", "Staircases (figures 1 and 5)", staircase_plots),
@@ -31,6 +41,10 @@ SECTIONS = [
     Section("weight_norms", "Weight norms (figure 12)", weight_norm_plots),
     Section("nonlinearity", "Non-linearity (figure 13)", nonlinearity_plots),
     Section("sensitivity", "Sensitivity to δ (figure 14)", sensitivity_plots),
+    Section("traces", "Traces of the chains", trace_plots),
+    Section("calibration", "Calibration", _of_folder(calibration_plots)),
+    Section("refined", "Weight-refined LLCs", _of_folder(refined_plots)),
+    Section("susceptibilities", "Susceptibilities", _of_folder(susceptibility_plots)),
 ]
 """The report's figures, in order. A section that yields nothing gets no heading."""
 

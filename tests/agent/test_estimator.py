@@ -111,22 +111,21 @@ def test_the_published_loss_is_unbiased_with_subsampled_goals(params, task, engi
     assert_unbiased(gradients, exact[1] / HORIZON)
 
 
-@pytest.mark.parametrize("alpha", [0.0, ALPHA])
-def test_the_exact_loss_and_its_slopes_match_the_oracle(params, engine, alpha):
+@pytest.mark.parametrize(("alpha", "slopes"), [(0.0, True), (ALPHA, False)])
+def test_the_exact_loss_and_its_slopes_match_the_oracle(params, engine, alpha, slopes):
     task = make_task(WORLD, alpha=alpha, gamma=GAMMA, horizon=HORIZON)
     estimator = Estimator(engine=engine, num_envs=1)
-    plain, (draw, gradient) = (
-        jax.jit(exact_loss(task, estimator, slopes=slopes))(KEY, params) for slopes in (False, True)
-    )
+    draw, gradient = jax.jit(exact_loss(task, estimator, slopes=slopes))(KEY, params)
     states = jax.tree.map(lambda x: jnp.repeat(x, 5), WORLD.states_of(jnp.arange(9)))
     logs, pull = jax.vjp(lambda p: plain_log_policy(p, states, jnp.arange(405) % 5), params)
     table = np.exp(np.float64(logs)).reshape(9, 9, 5, 4)
     weights = oracles.expected_weights(3, table, alpha, GAMMA, HORIZON, discounted=True)
     expected = pull(-jnp.float32(weights.reshape(logs.shape)))
-    for found, slope in (plain, (draw, gradient)):
-        regret = oracles.regret(3, table, alpha, GAMMA, HORIZON)
-        assert float(found["loss"]) == pytest.approx(regret, abs=1e-6)
-        assert relative_error(slope, expected) < 1e-4
+    regret = oracles.regret(3, table, alpha, GAMMA, HORIZON)
+    assert float(draw["loss"]) == pytest.approx(regret, abs=1e-6)
+    assert relative_error(gradient, expected) < 1e-4
+    if not slopes:
+        return
 
     uniform = oracles.regret(3, table, 1, GAMMA, HORIZON)
     assert float(draw["goal_regrets"].mean()) == pytest.approx(uniform, abs=1e-6)

@@ -4,7 +4,9 @@ import pandas as pd
 import pytest
 
 import citc_jax
+from citc_jax.runs import traces as stored
 from tests.helpers import contents, interrupt_after
+from tests.oracles import REFERENCE
 
 
 def traces(run, row):
@@ -12,7 +14,7 @@ def traces(run, row):
 
 
 def forbid_sampling(monkeypatch):
-    monkeypatch.setattr("citc_jax.runs.traces.advance_chains", lambda *_: pytest.fail("sampled"))
+    monkeypatch.setattr(stored, "advance_chains", lambda *_: pytest.fail("sampled"))
 
 
 def test_rows_follow_from_the_traces_and_the_exact_regret(run):
@@ -74,3 +76,51 @@ def test_diverged_chains_are_named(run):
     (row,) = citc_jax.estimate(run, [20], step_size=1e6).to_dict("records")
     assert row["verdict"] == "diverged"
     assert "chain 1 diverged at step" in row["note"]
+
+
+def steps_sampled(monkeypatch):
+    """A list that collects the number of each step that is sampled from now on."""
+    sampled, advance = [], stored.advance_chains
+
+    def counting(ensemble, states, first, count, layout):
+        sampled.extend(range(first, first + count))
+        return advance(ensemble, states, first, count, layout)
+
+    monkeypatch.setattr(stored, "advance_chains", counting)
+    return sampled
+
+
+@pytest.mark.parametrize("protocol", ["published", "exact"])
+def test_chains_extend_and_shorten_without_repeating_a_step(protocol, run, monkeypatch):
+    citc_jax.export(run, run / "w.npz")
+    unbroken = citc_jax.estimate_weights(
+        run / "w.npz", run / "kept", "smoke", protocol=protocol, chain_steps=30
+    )
+    sampled = steps_sampled(monkeypatch)
+    for steps in (20, 30, 25):
+        rows = citc_jax.estimate(run, [20], protocol=protocol, chain_steps=steps)
+        expected = np.load(unbroken["traces"])["regret"][:, :steps]
+        chex.assert_trees_all_equal(traces(run, rows.iloc[0]), expected)
+    assert sampled == list(range(30))
+
+
+def test_the_exact_protocol_has_its_own_defaults_and_starts_at_the_exact_regret(run):
+    (row,) = citc_jax.estimate(run, [20], "smoke", protocol="exact").to_dict("records")
+    assert (row["sampler"], row["nbeta"], row["nbeta_effective"]) == ("metropolis", 15.625, 15.625)
+    assert traces(run, row)[:, 0] == pytest.approx(row["llc_regret"], abs=1e-6)
+    assert row["verdict"] != "ok"  # Twenty steps do not even tune the step size.
+    assert citc_jax.estimate(run, [20], protocol="exact", nbeta=3)["nbeta"].item() == 3
+
+
+@pytest.mark.parametrize(
+    ("phase", "step_size", "verdict"),
+    [("1", 1e-6, "trains"), ("2b", 1e-6, "escapes"), ("2b", 1e-7, "noise")],
+)
+def test_appendix_bs_failures_at_real_weights(phase, step_size, verdict):
+    """The paper's sampler and settings, with the regret's true gradient."""
+    row = citc_jax.estimate_weights(
+        REFERENCE / f"phase{phase}.npz",
+        **{"protocol": "exact", "sampler": "psgld", "nbeta": 1000, "step_size": step_size},
+        **{"llc_alpha": 0, "llc_gamma": 0.98, "chains": 2, "chain_steps": 400, "burn_in": 200},
+    )
+    assert row["verdict"] == verdict

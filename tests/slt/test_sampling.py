@@ -72,7 +72,7 @@ def test_half_precision_weights_are_sampled_in_float32():
 def test_the_trace_plot_shows_each_chain_and_the_verdict():
     chains = sample()
     (axes,) = chains.plot(burn_in=1000).axes
-    assert ": ok" in axes.get_title()
+    assert ", ok" in axes.get_title()
     assert np.mean([line.get_ydata() for line in axes.lines[:4]]) == pytest.approx(D / 2, rel=0.1)
 
 
