@@ -1,6 +1,6 @@
 """Times `citc report` on made-up sweeps of the paper's size, and prints a CSV row for each.
 
-python experiments/report_scaling.py [--runs 50 100 200 400] [--keep FOLDER]
+python experiments/report_scaling.py [--runs 50 200 400] [--keep FOLDER]
 
 Each run has 8,138 updates on the 13×13 grid, and estimates in the paper's three settings. Its
 numbers are invented, so the figures mean nothing.
@@ -92,7 +92,7 @@ def invent_sweep(path: Path, runs: int) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, nargs="+", default=[50, 100, 200, 400])
+    parser.add_argument("--runs", type=int, nargs="+", default=[50, 200, 400])
     parser.add_argument("--keep", type=Path, help="keep the sweeps here, and reuse any found")
     options = parser.parse_args()
 

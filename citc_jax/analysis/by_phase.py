@@ -43,8 +43,10 @@ def nonlinearity_plots(results: Results) -> Iterator[Plot | Missing]:
         reason = "Figure 13 needs seeds with estimates on distribution in all three phases."
         if results.ranked()[0].phases_entered < len(PHASES):
             yield Missing(reason, _training_on(results))
-        else:
+        elif results.is_sweep:
             yield Missing(reason, estimating(results, ON_DISTRIBUTION))
+        else:
+            yield Missing(reason, sweeping(results))
 
 
 def _training_on(results: Results) -> str:

@@ -78,7 +78,7 @@ def _gallery(results: Results, estimation: Estimation | None, curve: str) -> Plo
     if len(runs) < len(ranked):
         caption += (
             f" These are {len(runs)} of {len(ranked)} runs: in each condition, those with the most "
-            "phases, then estimates. `citc report` on a run's own folder draws any other."
+            "phases, then estimates. A report on a run's own folder draws any other."
         )
     return Plot(figure, data, caption)
 

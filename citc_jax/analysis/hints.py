@@ -9,36 +9,36 @@ from citc_jax.analysis.estimations import Target, target_name
 from citc_jax.analysis.plots import Missing
 from citc_jax.analysis.results import Results
 from citc_jax.runs.settings import PRESETS, Settings
+from citc_jax.runs.sweep.grid import Point
 
 SEEDS = 8
 """Of a suggested sweep that needs more."""
 
 
-def missing_targets(
-    results: Results, figures: Mapping[int, Target], seeds: bool = False
-) -> Iterator[Missing]:
-    """Each of the paper's `figures` whose target has no estimates. `seeds` if it needs a sweep."""
+def missing_targets(results: Results, figures: Mapping[int, Target]) -> Iterator[Missing]:
+    """Each of the paper's `figures`, by number, whose target has no estimates."""
     found = {estimation.target for estimation in results.estimations}
     for number, target in figures.items():
         if target not in found:
             reason = f"Figure {number} needs estimates {'' if target is None else 'at '}"
-            yield Missing(f"{reason}{target_name(target)}.", estimating(results, target, seeds))
+            yield Missing(f"{reason}{target_name(target)}.", estimating(results, target))
 
 
-def estimating(results: Results, target: Target, seeds: bool = False) -> str:
+def estimating(results: Results, target: Target) -> str:
     """Estimates at `target`: for the run, or for the seeds of a sweep's most telling condition."""
-    settings = results.ranked()[0].settings
-    alpha, gamma = target or (settings.alpha, settings.gamma)
-    flags = {"llc_alpha": alpha, "llc_gamma": gamma}
-    if results.is_sweep or seeds:
-        return sweeping(results, more_seeds=seeds, **flags)
-    return _command("estimate", {"run_dir": results.path, **flags})
+    best = results.ranked()[0]
+    alpha, gamma = target or (best.settings.alpha, best.settings.gamma)
+    flags: dict[str, Any] = {"llc_alpha": alpha, "llc_gamma": gamma}
+    if _named_by_sweep(results):
+        return sweeping(results, **flags)
+    paths = [run.folder.path for run in results.trained if run.condition == best.condition]
+    return "\n".join(_command("estimate", {"run_dir": path, **flags}) for path in paths)
 
 
 def sweeping(results: Results, more_seeds: bool = False, **flags: Any) -> str:
     """The sweep over the seeds of the most telling condition, changed by `flags`.
 
-    For a single run, that sweep goes in a new folder beside it.
+    It goes in a new folder if `citc sweep` would not know the runs that are there.
     """
     best = results.ranked()[0]
     seeds = {run.settings.seed for run in results.members if run.condition == best.condition}
@@ -46,7 +46,7 @@ def sweeping(results: Results, more_seeds: bool = False, **flags: Any) -> str:
         seeds |= set(range(SEEDS))
     whole_range = len(seeds) > 1 and max(seeds) == len(seeds) - 1
     named = results.path if results.path.name.strip(".") else results.path.resolve()
-    run_dir = results.path if results.is_sweep else f"{named}_sweep"
+    run_dir = results.path if _named_by_sweep(results) else f"{named}_sweep"
     sweep = {
         "run_dir": run_dir,
         **_settings_flags(best.settings),
@@ -55,6 +55,11 @@ def sweeping(results: Results, more_seeds: bool = False, **flags: Any) -> str:
         "seeds": f"0-{max(seeds)}" if whole_range else ",".join(map(str, sorted(seeds))),
     }
     return _command("sweep", sweep | flags)
+
+
+def _named_by_sweep(results: Results) -> bool:
+    best = results.ranked()[0]
+    return results.is_sweep and best.name == Point.of(best.settings).name
 
 
 def _settings_flags(settings: Settings) -> dict[str, Any]:

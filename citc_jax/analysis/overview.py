@@ -12,12 +12,12 @@ def runs(results: Results) -> list[str]:
     table = results.runs
     detection = page.paragraph(f"Phases are detected at δ={results.delta:g}.")
     if results.is_sweep:
-        waiting = len(results.members) - len(results.trained)
-        state = (
-            f"Runs: {len(table)}. Conditions: {table['condition'].nunique()}. Trained to the end: "
-            f"{table['finished'].sum()}. Stopped early or still training: "
-            f"{(~table['finished']).sum() - waiting}. With no metrics, and so left out: {waiting}."
-        )
+        counts = {
+            "trained to the end": table["finished"].sum(),
+            "stopped early or still training": len(results.trained) - table["finished"].sum(),
+            "left out for want of metrics": len(table) - len(results.trained),
+        }
+        state = "Runs: " + ", ".join(f"{n:,} {what}" for what, n in counts.items() if n) + "."
         entries = results.transitions
         words = entries["step"].astype(str).where(entries["outcome"] == ENTERED, entries["outcome"])
         when = entries.assign(word=words).pivot(index="run", columns="phase", values="word")

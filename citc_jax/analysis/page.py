@@ -43,7 +43,8 @@ def missing(lack: Missing) -> str:
 def table(frame: pd.DataFrame) -> str:
     cells = frame.head(MAX_ROWS).astype(object).map(_cell)
     with pd.option_context("display.max_colwidth", None):
-        html = f'<div class="table">{cells.to_html(index=False, border=0, escape=True)}</div>'
+        head, end, body = cells.to_html(index=False, border=0, escape=True).partition("</thead>")
+    html = f'<div class="table">{head.replace("_", "_<wbr>")}{end}{body}</div>'
     if len(frame) <= FOLDED_ROWS:
         return html
     cut = f"The first {MAX_ROWS} of " * (len(frame) > MAX_ROWS)

@@ -13,6 +13,7 @@ from citc_jax.analysis.hints import missing_targets
 from citc_jax.analysis.plots import Missing, Plot
 from citc_jax.analysis.reading import Run
 from citc_jax.analysis.results import Results, stack
+from citc_jax.analysis.style import LLC_COLOUR, REGRET_COLOUR
 from citc_jax.analysis.summary import estimate_columns
 from citc_jax.world.grid import World
 
@@ -46,10 +47,10 @@ def draw_staircase(run: Run, estimation: Estimation | None) -> Figure:
     grid = figure.add_gridspec(2, max(len(policies), 1), height_ratios=(1, 1.7))
     axes = figure.add_subplot(grid[1, :])
 
-    axes.plot(metrics["step"], metrics["regret"], color=style.REGRET_COLOUR, lw=2, label="regret")
+    axes.plot(metrics["step"], metrics["regret"], color=REGRET_COLOUR, lw=2, label="regret")
     style.update_axis(axes, metrics["step"].max())
     axes.set_xlabel("update")
-    axes.set_ylabel("exact regret", color=style.REGRET_COLOUR)
+    axes.set_ylabel("exact regret", color=REGRET_COLOUR)
     if estimation:
         _draw_estimates(axes, estimation)
     else:
@@ -77,7 +78,7 @@ def _draw_estimates(regret_axes: Axes, estimation: Estimation) -> None:
         label = f"regret at {played}"
         regret_axes.plot(rows["step"], rows["llc_regret"], "d--", color=style.GREEN, label=label)
     axes = regret_axes.twinx()
-    axes.set_ylabel(f"{estimation.scale} ({played})", color=style.LLC_COLOUR)
+    axes.set_ylabel(f"{estimation.scale} ({played})", color=LLC_COLOUR)
     style.draw_llcs(axes, rows)
     axes.set_ylim(style.llc_limits(rows))
     style.mark_ceilings(axes, rows["step"], rows["llc_ceiling"])

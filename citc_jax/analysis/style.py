@@ -85,12 +85,13 @@ def mark_verdicts(axes: Axes, x: pd.Series, y: pd.Series, verdicts: pd.Series) -
     for verdict in sorted(set(verdicts) - {"ok"}):
         marker = VERDICT_MARKERS.get(verdict, "D")
         style: dict[str, Any] = {"marker": marker, "ls": "", "mfc": "white", "mec": BLACK}
-        style |= {"ms": 7, "zorder": 4, "label": f"verdict: {verdict}"}
+        style |= {"ms": 7, "zorder": 4, "clip_on": False, "in_layout": False}
+        style["label"] = f"verdict: {verdict}"
         chosen = verdicts == verdict
         axes.plot(x[chosen], y[chosen], **style)
         if len(lost := x[chosen & y.isna()]):
             edge = axes.get_xaxis_transform()
-            axes.plot(lost, np.zeros(len(lost)), transform=edge, clip_on=False, **style)
+            axes.plot(lost, np.zeros(len(lost)), transform=edge, **style)
 
 
 def mark_ceilings(axes: Axes, x: pd.Series, ceilings: pd.Series) -> None:

@@ -1,11 +1,12 @@
 """Figure 3: when runs enter each phase."""
 
+import textwrap
 from collections.abc import Iterator
 from typing import Any
 
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
+from matplotlib.ticker import LogLocator, MaxNLocator
 
 from citc_jax.analysis import style
 from citc_jax.analysis.hints import sweeping
@@ -31,17 +32,18 @@ def transition_plots(results: Results) -> Iterator[Plot | Missing]:
     table = entry_statistics(data, ["condition", "phase"])
     conditions = list(data["condition"].unique())
     height = min(0.55 * len(conditions) + 0.7, MAX_HEIGHT)
-    figure, panels = style.panels("When runs enter each phase", len(PHASES), len(PHASES), height)
+    title = "When runs enter each phase, with counts of entered/skipped/censored"
+    figure, panels = style.panels(title, len(PHASES), len(PHASES), height)
     planned = results.runs.groupby("condition")["steps"].max()[conditions]
     for axes, phase in zip(panels, PHASES, strict=True):
         _draw_phase(axes, data[data["phase"] == phase], table[table["phase"] == phase], planned)
         style.panel_title(axes, f"phase {phase}")
-    panels[0].set_yticks(range(len(conditions)), conditions)
+    panels[0].set_yticks(range(len(conditions)), [textwrap.fill(c, 30) for c in conditions])
     style.add_legend(figure)
     caption = (
-        "A mark for each seed. The numbers at the right of a row count the runs that entered, "
-        "skipped, and ended first (censored). Quartiles allow for the last two, and are left out "
-        "where too few runs enter. median_of_entered drops those runs, as the paper does."
+        "A mark for each seed. Quartiles allow for the runs that skipped the phase or ended first "
+        "(censored), and are left out where too few enter. median_of_entered drops those runs, as "
+        "the paper does."
     )
     yield Plot(figure, data, caption, {"statistics": table})
 
@@ -69,7 +71,7 @@ def _draw_phase(axes: Axes, data: pd.DataFrame, table: pd.DataFrame, planned: pd
     decades = LogLocator(subs=(1, 3) if high < 300 * low else (1,))
     axes.xaxis.set_major_locator(MaxNLocator(4, integer=True) if high < 10 * low else decades)
     axes.xaxis.set_major_formatter("{x:,.0f}")
-    axes.xaxis.set_minor_formatter(NullFormatter())
+    axes.minorticks_off()
     for row, counts in zip(rows, table[list(OUTCOMES)].to_numpy(), strict=True):
         text = "/".join(map(str, counts))
         axes.text(1.02, row, text, transform=axes.get_yaxis_transform(), va="center", size="small")

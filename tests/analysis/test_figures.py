@@ -130,3 +130,18 @@ def test_a_figure_that_lacks_data_names_a_command_that_works(steps, sweep, tmp_p
                 "llc_gamma": None,
             }
             assert planned.changed(same) == folder.settings()
+
+
+def test_runs_that_no_sweep_made_are_estimated_one_by_one(tmp_path):
+    paths = [write_run(tmp_path / name, seed=seed).path for seed, name in enumerate("ab")]
+    *_, lack = staircase_plots(load(tmp_path))
+    expected = [f"citc estimate --run_dir={p} --llc_alpha=0.0 --llc_gamma=0.98" for p in paths]
+    assert lack.command.splitlines() == expected
+
+
+def test_estimates_outside_every_phase_are_drawn_but_give_no_statistics(tmp_path):
+    add_estimates(write_run(tmp_path / "a", entries={}))
+    results = load(tmp_path)
+    first = {section.name: type(next(iter(section.draw(results)), None)) for section in SECTIONS}
+    assert (first["llc_by_phase"], first["nonlinearity"]) == (Missing, Missing)
+    assert (first["staircase"], first["llc_curves"], first["transitions"]) == (Plot,) * 3
