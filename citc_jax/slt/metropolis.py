@@ -42,8 +42,8 @@ class Metropolis(NamedTuple):
     localization: ArrayLike
     step_size: ArrayLike = 1e-6  # where tuning starts
     tuning_steps: ArrayLike = TUNING_STEPS  # ε is fixed after these, which must be burnt in
-    acceptance: ArrayLike = 0.85  # the rate that tuning aims at
-    persistence: ArrayLike = 0.95  # the share of the momentum that a short step keeps
+    acceptance: ArrayLike = 0.95  # the rate to tune for; at less, chains miss narrow valleys
+    persistence: ArrayLike = 0.99  # the share of the momentum that a short step keeps
 
     def init(self, key: jax.Array, target: Target) -> MetropolisState:
         loss_key, momentum_key, level_key = jax.random.split(key, 3)
@@ -99,6 +99,7 @@ class Metropolis(NamedTuple):
     def _tune(self, state: MetropolisState, chance: jax.Array) -> jax.Array:
         """Robbins and Monro's rule, with a gain that falls to 0. A quarter turn is the most."""
         left = jnp.maximum(1 - state.steps / jnp.maximum(self.tuning_steps, 1), 0)
-        tuned = state.log_step + 2 * left**3 * (chance - self.acceptance)
+        error = (chance - self.acceptance) / (1 - self.acceptance)
+        tuned = state.log_step + jnp.maximum(0.3 * left**3 * error, -2)
         longest = jnp.log((jnp.pi / 2) ** 2 / jnp.asarray(self.localization))
         return jnp.minimum(tuned, longest).astype(state.log_step.dtype)

@@ -86,7 +86,7 @@ def test_metropolis_matches_quadrature_on_a_lopsided_loss_with_a_wall():
 @pytest.mark.parametrize("start", [1e-14, 1e3])
 def test_metropolis_finds_its_step_size_from_far_off_and_then_keeps_it(start):
     chains = slt.sample(quadratic, CENTRE, slt.Metropolis(3e5, 0.0, start), steps=6000, chains=8)
-    assert chains.llc().acceptance == pytest.approx(0.85, abs=0.07)
+    assert chains.llc().acceptance == pytest.approx(0.95, abs=0.03)
     assert np.ptp(chains.traces["step_size"][:, 400:], axis=1).max() == 0
     assert "tune the step size" in chains.llc(burn_in=399).note
 
