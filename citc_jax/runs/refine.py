@@ -14,9 +14,9 @@ from citc_jax.runs.parts import WHOLE, expand_parts
 from citc_jax.runs.sampling import Sampling, Site
 from citc_jax.runs.study import Choice, study
 from citc_jax.slt.chains import Traces
-from citc_jax.slt.llc import kept_draws
+from citc_jax.slt.llc import Scale, kept_draws
 from citc_jax.slt.susceptibility import susceptibility
-from citc_jax.world.grid import CORNER
+from citc_jax.world.grid import CORNER, World
 
 Parts = str | Sequence[str]
 
@@ -61,9 +61,13 @@ def _expand(sampling: Sampling, parts: Parts) -> list[str]:
 
 
 def _responses(sampling: Sampling, site: Site, traces: Traces) -> list[dict[str, Any]]:
-    """A row for each perturbation h. Goal g's is the start distribution (1 − h) Λ + h Λ_g."""
     (row,), (scale,) = sampling.rows(site, traces), site.scales
-    burn_in = sampling.settings.dropped_steps
+    table = perturbations(sampling.task.world, traces, scale, sampling.settings.dropped_steps)
+    return [{str(k): v for k, v in own.items()} | row for own in table.to_dict("records")]
+
+
+def perturbations(world: World, traces: Traces, scale: Scale, burn_in: int) -> pd.DataFrame:
+    """dλ/dh for α, γ and each goal g, whose h makes the start distribution (1 − h) Λ + h Λ_g."""
     _, lost = kept_draws(traces["loss"], scale, burn_in)
 
     def rise(name: str) -> np.ndarray:
@@ -75,8 +79,8 @@ def _responses(sampling: Sampling, site: Site, traces: Traces) -> list[dict[str,
     alpha = by_goal.mean(axis=2) - by_goal[..., CORNER]
     slopes = np.dstack([alpha, rise("gamma_slope"), by_goal - excess[..., None]])
     found = susceptibility(excess, slopes, scale.nbeta)
-    cells = np.argwhere(~sampling.task.world.walls)
-    table = pd.DataFrame(
+    cells = np.argwhere(~world.walls)
+    return pd.DataFrame(
         {
             "perturbation": ["alpha", "gamma", *["goal"] * len(cells)],
             "goal_row": [None, None, *cells[:, 0]],
@@ -87,4 +91,3 @@ def _responses(sampling: Sampling, site: Site, traces: Traces) -> list[dict[str,
             "response": found.response,
         }
     )
-    return [{str(k): v for k, v in own.items()} | row for own in table.to_dict("records")]

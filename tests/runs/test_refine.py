@@ -1,3 +1,4 @@
+import dataclasses
 import itertools
 
 import jax
@@ -6,14 +7,16 @@ import pytest
 from scipy.linalg import null_space
 
 import citc_jax
-from citc_jax.agent.engine import default_engine
+from citc_jax import slt
 from citc_jax.agent.network import param_shapes
-from citc_jax.agent.policy import policy_table
 from citc_jax.cli.main import execute
 from citc_jax.runs.parts import expand_parts, part_mask
-from citc_jax.runs.weights import load_weights
+from citc_jax.runs.refine import perturbations
+from citc_jax.slt.llc import Scale
 from citc_jax.slt.target import free_weights
 from citc_jax.world.grid import World
+from citc_jax.world.regret import average_over, regret_by_goal
+from citc_jax.world.task import make_task
 from tests import oracles
 
 ALPHA, GAMMA, HORIZON, NBETA, LOCALIZATION = 0.4, 0.9, 16, 12.0, 3.0
@@ -51,11 +54,9 @@ def regrets_by_goal(tables, gamma):
     return -(value[..., 4] * live).sum(axis=2) / 8
 
 
-def test_a_refined_llc_and_its_susceptibilities_match_quadrature_and_finite_differences(run):
-    """The logits' bias has three directions that matter, so its posterior can be integrated."""
-    citc_jax.export(run, run / "w.npz")
-    params, world = load_weights(run / "w.npz")[0], World(5)
-    policy = np.float64(policy_table(params, world, default_engine(world)))
+def test_an_llc_and_its_susceptibilities_match_quadrature_and_finite_differences():
+    """A bias on fixed logits has three directions that matter, so its posterior integrates."""
+    policy = np.random.default_rng(0).dirichlet([2, 2, 2, 2], (9, 9, 5))
     nodes, weights = np.polynomial.hermite_e.hermegauss(9)
     prior = np.prod(list(itertools.product(weights, repeat=3)), axis=1)
     shifts = np.array(list(itertools.product(nodes, repeat=3))) @ null_space(np.ones((1, 4))).T
@@ -72,17 +73,40 @@ def test_a_refined_llc_and_its_susceptibilities_match_quadrature_and_finite_diff
     changes = [("alpha", 0), ("gamma", 0), *(("goal", cell) for cell in range(9))]
     slopes = [(llc(**{h: 1e-4}, cell=c) - llc(**{h: -1e-4}, cell=c)) / 2e-4 for h, c in changes]
 
-    settings = {"nbeta": NBETA, "localization": LOCALIZATION, "chain_steps": 800, "burn_in": 50}
-    settings |= {"chains": 6, "step_size": 0.5}
-    table = citc_jax.susceptibilities(run, [20], "logits/bias", **settings)
-    print(table.iloc[:, :12].assign(slope=slopes).to_string(), llc())
-    assert table["llc"][0] == pytest.approx(llc(), abs=4 * table["llc_stderr"][0])
+    task = make_task(World(5), alpha=ALPHA, gamma=GAMMA, horizon=HORIZON)
+
+    def by_goal(bias, gamma=task.gamma):
+        table = jax.nn.softmax(np.log(policy) + bias)
+        return regret_by_goal(dataclasses.replace(task, gamma=gamma), table)
+
+    def regret(bias, gamma=task.gamma):
+        return average_over(task.goals, by_goal(bias, gamma))
+
+    observables = {
+        "goal_regrets": by_goal,
+        "gamma_slope": lambda bias: jax.grad(regret, 1)(bias, task.gamma),
+    }
+    sampler = slt.Metropolis(NBETA, LOCALIZATION)
+    chains = slt.sample(
+        regret, np.zeros(4), sampler, steps=3000, chains=12, observables=observables
+    )
+    assert chains.llc(400).llc == pytest.approx(llc(), abs=4 * chains.llc(400).stderr)
+    table = perturbations(task.world, chains.traces, Scale(0, NBETA), burn_in=400)
     assert table["perturbation"].tolist() == [name for name, _ in changes]
     errors = np.abs(table["susceptibility"] - slopes)
-    assert (errors < 5 * table["susceptibility_stderr"]).all()
+    assert (errors < 4 * table["susceptibility_stderr"]).all()
     assert np.linalg.norm(errors) < 0.1 * np.linalg.norm(slopes)
+    assert np.linalg.norm(table["response"]) > 0.3 * np.linalg.norm(slopes), "too weak a test"
 
-    flags = [f"--{name}={value}" for name, value in settings.items()]
-    flags += [f"--run_dir={run}", "--checkpoints=20", "--parts=logits/bias"]
+
+def test_the_command_gives_slopes_that_add_up(run, capsys):
+    flags = [f"--run_dir={run}", "--checkpoints=20", "--parts=hidden"]
     assert execute(["susceptibility", *flags]) == 0
+    assert "gamma" in capsys.readouterr().out
     assert (run / "figures/susceptibilities.pdf").exists()
+    table = citc_jax.susceptibilities(run, [20], "hidden").set_index("perturbation")
+    goals = table.loc["goal"]
+    assert goals[["goal_row", "goal_column"]].to_numpy().tolist()[:2] == [[1, 1], [1, 2]]
+    slopes, starts = goals["susceptibility"].to_numpy(), oracles.start_distribution(3, ALPHA)
+    assert starts.sum(axis=1) @ slopes == pytest.approx(0, abs=1e-4 * np.abs(slopes).max())
+    assert table["susceptibility"]["alpha"] == pytest.approx(slopes.mean() - slopes[0])
