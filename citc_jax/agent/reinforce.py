@@ -6,11 +6,12 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import optax
+from jax.sharding import PartitionSpec as P
 
 from citc_jax.agent.estimator import Estimator, estimate_regret
 from citc_jax.agent.metrics import METRICS, Metrics, table_metrics
 from citc_jax.agent.network import Params
-from citc_jax.parallel import Layout, map_jobs
+from citc_jax.parallel import AXIS, Layout, map_jobs
 from citc_jax.world.task import Task
 
 MAX_BLOCK = 1024
@@ -86,5 +87,13 @@ def train_block(
 
 @functools.partial(jax.jit, static_argnames=("estimator", "layout"))
 def train_blocks(blocks: Block, estimator: Estimator, layout: Layout) -> tuple[Learner, Metrics]:
-    """`train_block` for each run on the first axis. Each has its own step and its own count."""
-    return map_jobs(lambda block: train_block(*block, estimator), layout, blocks)
+    """`train_block` for each run on the first axis. Each has its own step and its own count.
+
+    The runs must divide evenly among the layout's devices, which then exchange nothing.
+    """
+
+    @jax.shard_map(mesh=layout.mesh, in_specs=P(AXIS), out_specs=P(AXIS), check_vma=False)
+    def share(own: Block) -> tuple[Learner, Metrics]:
+        return map_jobs(lambda one: train_block(*one, estimator), layout._replace(mesh=None), own)
+
+    return share(blocks)

@@ -18,13 +18,13 @@ from citc_jax.runs.settings import require_known
 _HELP = {"--help", "-h", "-help", "--helpfull", "--helpshort", "help"}
 
 
-def main() -> int:
+def main(arguments: list[str] | None = None) -> int:
     """The `citc` program."""
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, _stop)
     _log_to_stderr()
     gc.set_threshold(100_000)  # Importing and tracing make many objects and little garbage.
-    return execute(sys.argv[1:])
+    return execute(sys.argv[1:] if arguments is None else arguments)
 
 
 def execute(arguments: list[str]) -> int:
@@ -57,13 +57,14 @@ def _dispatch(arguments: list[str]) -> None:
             print(flags.describe(name, command))
             return
         options = flags.parse(command, rest)
-        if "device" in command.own_flags:
+        require_known("device", options.get("device", "auto"), ["auto", "cpu", "gpu", "tpu"])
+        # Submitting needs no device. The jobs get these flags, and start their own.
+        if "device" in command.own_flags and "slurm_jobs" not in options:
             _start_jax(options.pop("device", "auto"), options.pop("deterministic", False))
         command.action(options)
 
 
 def _start_jax(device: str, deterministic: bool) -> None:
-    require_known("device", device, ["auto", "cpu", "gpu", "tpu"])
     if deterministic:
         given = os.environ.get("XLA_FLAGS", "")
         os.environ["XLA_FLAGS"] = f"{given} --xla_gpu_deterministic_ops=true"

@@ -4,6 +4,7 @@ import functools
 from typing import Any
 
 import citc_jax
+from citc_jax.cli import slurm
 from citc_jax.cli.common import ALL_GROUPS, CHECKPOINTS, DEVICE, PRESET, print_table, require
 from citc_jax.cli.flags import Command, Flag, Options, parse_checkpoints
 from citc_jax.errors import UserError
@@ -13,18 +14,16 @@ STAGES = ("train", "estimate", "report")
 
 
 def sweep(options: Options) -> None:
-    run_dir = options.setdefault("run_dir", f"runs/{options.get('preset', 'paper')}_sweep")
-    stages = [word.strip() for word in options.get("stages", ",".join(STAGES)).split(",")]
-    for stage in stages:
-        require_known("stage", stage, STAGES)
-    options["stages"] = [stage for stage in stages if stage != "report"]
-    options["checkpoints"] = parse_checkpoints(options.get("checkpoints", "phases"))
-    table = citc_jax.sweep(**options, show=functools.partial(print, flush=True))
+    options.setdefault("run_dir", f"runs/{options.get('preset', 'paper')}_sweep")
+    if options.keys() & slurm.FLAGS:
+        _submit(options)
+        return
+    table = citc_jax.sweep(**keywords(options), show=functools.partial(print, flush=True))
     if table is None:
         return
     _print_summary(table)
-    if "report" in stages and "share" not in options:
-        print(f"report: {citc_jax.report(run_dir)}")
+    if "report" in _stages(options) and "share" not in options:
+        print(f"report: {citc_jax.report(options['run_dir'])}")
     if failed := (table["state"] == "failed").sum():
         raise UserError(f"{failed} of {len(table)} runs failed, for the reasons above")
 
@@ -32,8 +31,44 @@ def sweep(options: Options) -> None:
 def status(options: Options) -> None:
     require(options, "run_dir")
     table = citc_jax.status(options["run_dir"])
-    print_table(table.drop(columns=["alpha", "gamma", "seed", "note"]))
+    shown = table.drop(columns=["alpha", "gamma", "seed", "note"]).round(4)
+    print_table(shown.astype(object).fillna("-"))
     _print_summary(table)
+
+
+def keywords(options: Options) -> dict[str, Any]:
+    """The flags of `citc sweep`, as `citc_jax.sweep` takes them."""
+    return options | {
+        "stages": [stage for stage in _stages(options) if stage != "report"],
+        "checkpoints": parse_checkpoints(options.get("checkpoints", "phases")),
+    }
+
+
+def _stages(options: Options) -> list[str]:
+    stages = [word.strip() for word in options.get("stages", ",".join(STAGES)).split(",")]
+    for stage in stages:
+        require_known("stage", stage, STAGES)
+    return stages
+
+
+def _submit(options: Options) -> None:
+    from citc_jax.runs.sweep.boards import require_tensorboard
+    from citc_jax.runs.sweep.forecast import counted, describe
+    from citc_jax.runs.sweep.plan import make_plan
+
+    count, parameters = slurm.take_request(options)
+    dry_run = options.pop("dry_run", False)
+    if options.get("tensorboard"):
+        require_tensorboard()
+    of_jobs = {"tensorboard", *DEVICE}
+    plan = make_plan(**{k: v for k, v in keywords(options).items() if k not in of_jobs})
+    logs = slurm.log_folder(plan.path)
+    shares = sorted({index % count for index, run in enumerate(plan.runs) if run.has_work})
+    print(*describe(plan), f"slurm: {counted(len(shares), 'job')} with work left", sep="\n")
+    if shares and not dry_run:
+        plan.record()
+        jobs = [options | {"share": f"{share}/{count}"} for share in shares]
+        print(f"submitted as job {slurm.submit(logs, parameters, jobs)}, with logs in {logs}")
 
 
 def _print_summary(table: Any) -> None:
@@ -41,7 +76,7 @@ def _print_summary(table: Any) -> None:
         if note:
             print(f"{run}: {note}")
     counts = table["state"].value_counts()
-    print(f"{len(table):,} runs: " + ", ".join(f"{n:,} {state}" for state, n in counts.items()))
+    print("runs: " + (", ".join(f"{n:,} {state}" for state, n in counts.items()) or "none"))
 
 
 COMMANDS = {
@@ -58,7 +93,9 @@ COMMANDS = {
             **CHECKPOINTS,
             "dry_run": Flag(bool, "Print the plan and its time, and write nothing."),
             "share": Flag(str, "K/N: be process K of N, from 0, and take every Nth run."),
+            "tensorboard": Flag(bool, "Log each run under RUN_DIR/tensorboard."),
             **DEVICE,
+            **slurm.FLAGS,
         },
         ALL_GROUPS,
     ),

@@ -50,7 +50,7 @@ class Group:
             result = train_block(*inputs, block.learning_rate, block.updates, self.estimator)
             return [jax.block_until_ready(result)]
         idle = [blocks[0]._replace(updates=0)] * (self.width - len(blocks))
-        stacked = self.layout.place(jax.tree.map(_stack, *blocks, *idle))
+        stacked = jax.tree.map(_stack, *blocks, *idle)
         results = jax.device_get(train_blocks(stacked, self.estimator, self.layout))
         return [_entry(results, index) for index in range(len(blocks))]
 

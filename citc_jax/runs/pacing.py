@@ -14,6 +14,8 @@ BLOCK_SECONDS = 0.5
 """About how long one dispatch lasts, and so how long an interrupt waits."""
 SAVE_SECONDS = 45.0
 """Work is saved at the first pause this long after the last save."""
+STOP_SIGNALS = {signal.SIGINT, signal.SIGTERM}
+"""Those that wait for a save. A scheduler's job adds the one that warns of its time limit."""
 
 
 class Pacer:
@@ -72,7 +74,7 @@ def paced(label: str, unit: str, *, done: int, total: int, max_block: int) -> It
         release()
 
     if threading.current_thread() is threading.main_thread():
-        handlers.update({n: signal.signal(n, hold) for n in (signal.SIGINT, signal.SIGTERM)})
+        handlers.update({n: signal.signal(n, hold) for n in STOP_SIGNALS})
     try:
         with bar:
             yield pacer

@@ -2,58 +2,90 @@
 
 import datetime
 import math
-import time
 from collections.abc import Iterator
 
 from citc_jax.agent.network import Params, init_params
-from citc_jax.agent.reinforce import MAX_BLOCK, Block, init_learner
+from citc_jax.agent.reinforce import Block, init_learner
 from citc_jax.runs.backend import engine_and_task, provenance, stream
 from citc_jax.runs.group import Group
-from citc_jax.runs.pacing import BLOCK_SECONDS
+from citc_jax.runs.sampling import Sampling
 from citc_jax.runs.settings import Settings
-from citc_jax.runs.sweep.plan import Plan
+from citc_jax.runs.sweep.manifest import Estimation
+from citc_jax.runs.sweep.plan import Plan, Run
 from citc_jax.runs.sweep.stages import training_groups
+from citc_jax.timing import seconds_a_step
 from citc_jax.world.grid import World
+
+Timing = tuple[float, str]
+"""The seconds that some of the work will take, and what was measured."""
 
 
 def describe(plan: Plan) -> Iterator[str]:
     alphas, gammas, seeds = (len(set(values)) for values in zip(*plan.steps, strict=True))
     share = f", {len(plan.runs):,} in this share" if len(plan.runs) < len(plan.steps) else ""
-    yield f"{plan.path}: {len(plan.steps):,} runs ({alphas} α, {gammas} γ, {seeds} seeds){share}"
+    grid = f"{alphas} α, {gammas} γ, {counted(seeds, 'seed')}"
+    yield f"{plan.path}: {counted(len(plan.steps), 'run')} ({grid}){share}"
     if plan.trains:
         left = [run.updates_left for run in plan.runs if run.to_train]
-        yield f"train: {sum(left):,} updates left, in {len(left):,} runs"
+        yield f"train: {counted(sum(left), 'update')} left, in {counted(len(left), 'run')}"
     if plan.estimation:
         left = [run.estimates_left for run in plan.runs if run.estimates_left]
-        bound = "up to " if any(run.to_train for run in plan.runs) else ""
-        yield f"estimate: {bound}{sum(left):,} checkpoints left, in {len(left):,} runs"
+        guessing = plan.estimation.checkpoints == "phases" and any(r.to_train for r in plan.runs)
+        work = ("up to " if guessing else "") + counted(sum(left), "checkpoint")
+        yield f"estimate: {work} left, in {counted(len(left), 'run')}"
+    if idle := sum(not (run.to_train or run.progress.trained) for run in plan.runs):
+        yield f"skipped: {counted(idle, 'run')}, diverged, damaged or not yet trained"
 
 
 def forecast(plan: Plan) -> Iterator[str]:
+    """Lines about the time that is left, as they are measured. None, if no work is."""
     total = 0.0
-    for group, runs in training_groups(plan.runs):
-        seconds = turn_seconds(group, runs[0].settings, _fresh(runs[0].settings))
-        left = [run.updates_left for run in runs]
-        total += seconds * max(max(left), sum(left) / group.width)
-        yield f"measured: {seconds:.3g} s for an update of {group.width} at a time"
+    for seconds, measured in _timings(plan):
+        total += seconds
+        yield f"  {_clock(seconds)} {measured}"
     if total:
-        clock = datetime.timedelta(seconds=math.ceil(total))
-        yield f"time: about {clock} on {provenance()['device']}"
+        yield f"time: about {_clock(total)} on {provenance()['device']}, timed at fresh weights"
 
 
 def turn_seconds(group: Group, settings: Settings, params: Params) -> float:
-    """The time of one update of a full group, within a block long enough to hide the dispatch."""
+    """The time in which each run of a full group makes one update."""
     key, task = stream(settings.seed, "updates"), engine_and_task(settings)[1]
     block = Block(key, init_learner(params), task, settings.learning_rate, 0)
+    return seconds_a_step(lambda n: group.advance([block._replace(updates=n)] * group.width))
 
-    def seconds(updates: int) -> float:
-        start = time.perf_counter()
-        group.advance([block._replace(updates=updates)] * group.width)
-        return (time.perf_counter() - start) / updates
 
-    seconds(1)  # Compiles.
-    return seconds(min(math.ceil(BLOCK_SECONDS / seconds(1)), MAX_BLOCK))
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def _timings(plan: Plan) -> Iterator[Timing]:
+    for group, runs in training_groups(plan.runs):
+        settings, left = runs[0].settings, [run.updates_left for run in runs]
+        turn = turn_seconds(group, settings, _fresh(settings))
+        work = f"to train {counted(len(runs), 'run')}, {group.width} at a time"
+        yield turn * max(*left, sum(left) / group.width), f"{work}, at {turn:.3g} s an update"
+    if plan.estimation:
+        yield from _estimation_timings(plan.runs, plan.estimation)
+
+
+def _estimation_timings(runs: list[Run], estimation: Estimation) -> Iterator[Timing]:
+    by_program: dict[bool, list[tuple[Settings, int]]] = {}
+    for run in runs:
+        if run.estimates_left:
+            settings = run.settings.changed(estimation.changes)
+            cornered = settings.estimation()["llc_alpha"] == 0
+            by_program.setdefault(cornered, []).append((settings, run.estimates_left))
+    for work in by_program.values():
+        settings = work[0][0]
+        step = Sampling(settings).seconds_a_step(_fresh(settings))
+        steps = sum(own.chain_steps * checkpoints for own, checkpoints in work)
+        rate = f"{step:.3g} s a step of {counted(settings.chains, 'chain')}"
+        yield step * steps, f"to estimate in {counted(len(work), 'run')}, at {rate}"
 
 
 def _fresh(settings: Settings) -> Params:
     return init_params(stream(settings.seed, "weights"), World(settings.grid_size), settings.init)
+
+
+def _clock(seconds: float) -> str:
+    return str(datetime.timedelta(seconds=math.ceil(seconds)))

@@ -38,8 +38,8 @@ def read_axis(name: str, values: Values) -> list[Any]:
     listed = list(itertools.islice(values, MAX_RUNS + 1))
     if not 0 < len(listed) <= MAX_RUNS:
         raise UserError(f"{name}s must have from 1 to {MAX_RUNS:,} values")
-    default = Settings()
-    return sorted({getattr(default.changed({name: value}), name) + 0 for value in listed})
+    # Adding 0 turns −0.0 into 0.0, which would otherwise have a folder of its own.
+    return sorted({getattr(Settings(**{name: value}), name) + 0 for value in listed})
 
 
 def grid_points(axes: Mapping[str, Sequence[Any]], known: Sequence[Point]) -> list[Point]:

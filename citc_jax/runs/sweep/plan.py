@@ -12,6 +12,7 @@ from citc_jax.runs.folder import RunFolder, made_with
 from citc_jax.runs.resume import FIXED, read_request
 from citc_jax.runs.schedule import check_choice
 from citc_jax.runs.settings import SAMPLING, Settings, preset_settings, require_known
+from citc_jax.runs.study import Choice
 from citc_jax.runs.sweep.grid import Point, grid_points, read_axis, share_of
 from citc_jax.runs.sweep.manifest import Estimation, Manifest, editing_manifest, read_manifest
 from citc_jax.runs.sweep.progress import Progress, read_progress
@@ -21,15 +22,23 @@ STAGES = ("train", "estimate")
 
 class Run(NamedTuple):
     folder: RunFolder
-    settings: Settings  # to train with, which hold the run's own estimation settings
     progress: Progress
     to_train: bool
     estimates_left: int
     damage: str | None = None  # why the folder cannot be read, if so
 
     @property
+    def settings(self) -> Settings:
+        """Those to train with. The estimation settings among them are the run's own."""
+        return self.progress.settings
+
+    @property
     def updates_left(self) -> int:
         return max(self.settings.steps - self.progress.step, 0) if self.to_train else 0
+
+    @property
+    def has_work(self) -> bool:
+        return self.to_train or self.estimates_left > 0
 
 
 @dataclass(frozen=True)
@@ -60,12 +69,13 @@ def make_plan(
     preset: str | None = None,
     *,
     stages: Sequence[str] = STAGES,
-    checkpoints: str | Sequence[int] = "phases",
+    checkpoints: Choice = "phases",
     share: str | None = None,
     **changes: Any,
 ) -> Plan:
     """Takes the arguments of `sweep`. Refuses any that would mix unlike runs in one folder."""
     root = RunFolder(run_dir)
+    stages = stages.split(",") if isinstance(stages, str) else stages
     for stage in stages:
         require_known("stage", stage, STAGES)
     check_choice(checkpoints)
@@ -121,9 +131,9 @@ def _plan_run(
             saved = folder.settings()
             settings = settings.changed(saved.group(SAMPLING))
         progress = read_progress(folder, settings)
-        table = folder.estimates() if folder.llc_file.exists() else None
+        table = folder.estimates() if estimation and folder.llc_file.exists() else None
     except UserError as error:
-        return Run(folder, settings, Progress(settings, 0, set(), None, None), False, 0, str(error))
+        return Run(folder, Progress(settings, 0, set(), None, None), False, 0, str(error))
     read_request(folder, None, dataclasses.asdict(settings))
 
     to_train = trains and not (progress.trained or progress.diverged)
@@ -132,5 +142,15 @@ def _plan_run(
         values = settings.changed(estimation.changes).estimation()
         finished = set() if table is None else set(table["step"][made_with(table, values)])
         if to_train or progress.trained:
+            _require_checkpoints(folder, progress, estimation.checkpoints)
             left = progress.estimates_left(estimation.checkpoints, finished)
-    return Run(folder, settings, progress, to_train, left)
+    return Run(folder, progress, to_train, left)
+
+
+def _require_checkpoints(folder: RunFolder, progress: Progress, choice: Choice) -> None:
+    if isinstance(choice, str) or progress.diverged:
+        return
+    steps = progress.all_checkpoints()
+    for step in set(choice) - steps:
+        nearest = min(steps, key=lambda other: abs(other - step))
+        raise UserError(f"{folder.path} keeps no checkpoint at {step}: the nearest is {nearest}")

@@ -26,6 +26,10 @@ class Progress(NamedTuple):
     def trained(self) -> bool:
         return self.step >= self.settings.steps and self.step in self.kept
 
+    def all_checkpoints(self) -> set[int]:
+        """Those that it will have kept once it is trained."""
+        return self.kept.union(step for step in scheduled_steps(self.settings) if step >= self.step)
+
     def estimates_left(self, choice: str | Sequence[int], finished: set[int]) -> int:
         """How many of the chosen checkpoints are not `finished`. A bound, until it is trained."""
         if self.diverged:
@@ -33,8 +37,7 @@ class Progress(NamedTuple):
         if not isinstance(choice, str):
             return len(set(choice) - finished)
         if choice == "all":
-            coming = (step for step in scheduled_steps(self.settings) if step >= self.step)
-            return len(self.kept.union(coming) - finished)
+            return len(self.all_checkpoints() - finished)
         if self.trained and self.latest:
             return len(set(self.latest.phase_steps) - finished)
         return min(PICKS_AT_MOST, len(scheduled_steps(self.settings)))

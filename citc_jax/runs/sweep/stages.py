@@ -1,17 +1,17 @@
 """Doing what a plan has left. A run that fails is noted, and the others go on."""
 
-import contextlib
 import dataclasses
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from typing import TypeVar
 
 from citc_jax.errors import UserError
 from citc_jax.runs.estimate import estimate
-from citc_jax.runs.folder import RunFolder
 from citc_jax.runs.group import Group
 from citc_jax.runs.loop import train_runs
 from citc_jax.runs.notes import FAILED, clear_failure, write_failure
 from citc_jax.runs.pacing import Pacer
+from citc_jax.runs.sweep.boards import Board, refresh_board
 from citc_jax.runs.sweep.manifest import Estimation
 from citc_jax.runs.sweep.plan import Run
 from citc_jax.runs.sweep.progress import read_progress
@@ -19,6 +19,16 @@ from citc_jax.runs.train import paced_training
 from citc_jax.runs.trainee import Trainee
 
 log = logging.getLogger(__name__)
+Result = TypeVar("Result")
+
+
+def review_failures(runs: Sequence[Run]) -> None:
+    """Notes the folders that are damaged now, and gives other failed runs a new try."""
+    for run in runs:
+        if run.damage:
+            _fail(run, run.damage)
+        elif run.progress.failure and not run.progress.diverged:
+            clear_failure(run.folder)
 
 
 def training_groups(runs: Sequence[Run]) -> Iterator[tuple[Group, list[Run]]]:
@@ -29,49 +39,65 @@ def training_groups(runs: Sequence[Run]) -> Iterator[tuple[Group, list[Run]]]:
             yield Group(left[0].settings, len(alike)), left
 
 
-def train_all(runs: Sequence[Run]) -> None:
+def train_all(runs: Sequence[Run], tensorboard: bool) -> None:
     for group, left in training_groups(runs):
         done = sum(run.progress.step for run in left)
         total = done + sum(run.updates_left for run in left)
         with paced_training(done=done, total=total) as pacer:
-            train_runs(_opened(left, pacer), group, pacer, _announce)
+            train_runs(_opened(left, pacer, tensorboard), group, pacer, _announce)
 
 
-def estimate_all(runs: Sequence[Run], estimation: Estimation) -> None:
-    left = [run for run in runs if run.estimates_left]
-    for number, run in enumerate(left, 1):
-        with _noting_failure(run.folder):
-            progress = read_progress(run.folder, run.settings)
-            if progress.trained:
-                log.info("estimating %s, %d of %d", run.folder.path.name, number, len(left))
-                changes = estimation.changes | {"path": run.settings.path}
-                estimate(run.folder.path, estimation.checkpoints, **changes)
-                clear_failure(run.folder)
+def estimate_all(runs: Sequence[Run], estimation: Estimation, tensorboard: bool) -> None:
+    def estimate_one(run: Run) -> None:
+        if read_progress(run.folder, run.settings).trained:
+            log.info("estimating %s", run.folder.path)
+            changes = estimation.changes | {"path": run.settings.path}
+            estimate(run.folder.path, estimation.checkpoints, **changes)
+            if tensorboard:
+                refresh_board(run.folder)
+
+    list(_tried(estimate_one, [run for run in runs if run.estimates_left]))
 
 
-def _opened(runs: list[Run], pacer: Pacer) -> Iterator[Trainee]:
+def refresh_boards(runs: Sequence[Run]) -> None:
+    """Logs what was done without TensorBoard."""
+    finished = [run for run in runs if run.progress.kept and not (run.to_train or run.damage)]
+    list(_tried(lambda run: refresh_board(run.folder), finished))
+
+
+def _opened(runs: list[Run], pacer: Pacer, tensorboard: bool) -> Iterator[Trainee]:
+    def open_one(run: Run) -> Trainee:
+        trainee = Trainee(run.folder, None, dataclasses.asdict(run.settings))
+        pacer.bar.update(run.updates_left - trainee.left)  # Another process's work.
+        if tensorboard:
+            trainee.recorder.listeners.append(Board(run.folder).update)
+        return trainee
+
+    return _tried(open_one, runs)
+
+
+def _tried(action: Callable[[Run], Result], runs: list[Run]) -> Iterator[Result]:
+    """The results for the runs that do not fail. One that is in use gets a second try, last."""
+    for _ in range(2):
+        busy = []
+        for run in runs:
+            try:
+                yield action(run)
+            except UserError as error:
+                if str(error).endswith("in use by another process"):
+                    busy.append(run)
+                else:
+                    _fail(run, str(error))
+        runs = busy
     for run in runs:
-        trainee = None
-        with _noting_failure(run.folder):
-            trainee = Trainee(run.folder, None, dataclasses.asdict(run.settings))
-        # Another process may have done some of the work since the plan was made.
-        pacer.bar.update(run.updates_left - (trainee.left if trainee else 0))
-        if trainee:
-            yield trainee
+        log.info("skipping %s: another process has it", run.folder.path)
+
+
+def _fail(run: Run, reason: str) -> None:
+    log.warning("%s failed: %s", run.folder.path, reason)
+    write_failure(run.folder, FAILED, reason)
 
 
 def _announce(run: Trainee) -> None:
     if run.divergence:
         log.warning("%s: %s", run.folder.path, run.divergence)
-
-
-@contextlib.contextmanager
-def _noting_failure(folder: RunFolder) -> Iterator[None]:
-    try:
-        yield
-    except UserError as error:
-        if str(error).endswith("in use by another process"):
-            log.info("skipping %s: another process has it", folder.path)
-        else:
-            log.warning("%s failed: %s", folder.path, error)
-            write_failure(folder, FAILED, str(error))

@@ -10,13 +10,12 @@ import pandas as pd
 from citc_jax.errors import UserError
 from citc_jax.runs.files import PathLike
 from citc_jax.runs.folder import RunFolder, find_runs
-from citc_jax.runs.notes import DIVERGED, FAILED
+from citc_jax.runs.notes import FAILED
 from citc_jax.runs.settings import IMPLIED
 from citc_jax.runs.sweep.grid import Point
 from citc_jax.runs.sweep.manifest import Estimation, Manifest, read_manifest
 from citc_jax.runs.sweep.progress import Progress, read_progress
 
-STATES = ("done", "trained", "running", "stopped", "waiting", DIVERGED, FAILED)
 _COUNTS = ["seed", "step", "steps", "estimates", "not_ok", "estimates_left"]
 _COLUMNS = ["run", "state", "alpha", "gamma", *_COUNTS[:3], "regret", "phase", *_COUNTS[3:], "note"]
 
@@ -32,10 +31,12 @@ def status(path: PathLike) -> pd.DataFrame:
         raise UserError(f"{root} holds no run and no sweep")
     rows = []
     for name, folder in folders.items():
+        point = asked.get(name)
         try:
-            rows.append({"run": name} | _row(folder, asked.get(name), manifest))
+            rows.append({"run": name} | _row(folder, point, manifest))
         except UserError as error:
-            rows.append({"run": name, "state": FAILED, "note": str(error)})
+            place = point._asdict() if point else {}
+            rows.append({"run": name, "state": FAILED, "note": str(error), **place})
     table = pd.DataFrame(rows, columns=_COLUMNS).astype(dict.fromkeys(_COUNTS, "Int64"))
     return table.sort_values([*Point._fields, "run"], ignore_index=True)
 

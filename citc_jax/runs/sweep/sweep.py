@@ -1,42 +1,54 @@
 """A whole sweep: plan, train, estimate."""
 
 import itertools
-import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
+import jax
 import pandas as pd
 
+from citc_jax.errors import UserError
 from citc_jax.runs.backend import start_backend
 from citc_jax.runs.files import PathLike
+from citc_jax.runs.sweep import stages
+from citc_jax.runs.sweep.boards import require_tensorboard
 from citc_jax.runs.sweep.forecast import describe, forecast
-from citc_jax.runs.sweep.plan import STAGES, make_plan
-from citc_jax.runs.sweep.stages import estimate_all, train_all
+from citc_jax.runs.sweep.plan import make_plan
 from citc_jax.runs.sweep.status import status
-
-log = logging.getLogger(__name__)
 
 
 def sweep(
     run_dir: PathLike,
     preset: str | None = None,
     *,
-    stages: Sequence[str] = STAGES,
     dry_run: bool = False,
+    tensorboard: bool = False,
     show: Callable[[str], None] = print,
     **options: Any,
 ) -> pd.DataFrame | None:
-    """Does what is left of a grid of runs. Returns their `status`, or None after a dry run."""
+    """Does what is left of a grid of runs. Returns their `status`, or None after a dry run.
+
+    `options` are `alphas`, `gammas` and `seeds` (lists), `stages` (of `train` and `estimate`),
+    `checkpoints` (as for `estimate`), `share` (`"K/N"`), and fields of `Settings`. `show` is given
+    the lines of the plan.
+    """
     start_backend()
-    plan = make_plan(run_dir, preset, stages=stages, **options)
+    if jax.process_count() > 1:
+        raise UserError("JAX has joined several hosts: start each alone, with its own --share")
+    if tensorboard:
+        require_tensorboard()
+    plan = make_plan(run_dir, preset, **options)
     for line in itertools.chain(describe(plan), forecast(plan)):
         show(line)
     if dry_run:
         return None
     plan.record()
-    train_all(plan.runs)
+    stages.review_failures(plan.runs)
+    if tensorboard:
+        stages.refresh_boards(plan.runs)
+    stages.train_all(plan.runs, tensorboard)
     if plan.estimation:
-        estimate_all(plan.runs, plan.estimation)
+        stages.estimate_all(plan.runs, plan.estimation, tensorboard)
     table = status(plan.path)
     mine = table["run"].isin([run.folder.path.name for run in plan.runs])
     return table[mine].reset_index(drop=True)

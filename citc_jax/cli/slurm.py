@@ -1,0 +1,113 @@
+"""A sweep as a Slurm job array. Each job is `citc sweep --share=K/N`, which resumes by itself."""
+
+import importlib.util
+import shutil
+import signal
+from pathlib import Path
+from typing import Any
+
+from citc_jax.cli.flags import Flag, Options
+from citc_jax.errors import UserError, first_line
+
+MAX_JOBS = 10_000
+MAX_TIMEOUTS = 100
+"""How often one job may requeue itself at its time limit."""
+
+FLAGS = {
+    "slurm_jobs": Flag(int, "Submit the sweep as an array of this many jobs, and return."),
+    "slurm_minutes": Flag(int, "A job's time limit, at which it saves and is requeued. [240]"),
+    "slurm_cpus": Flag(int, "Cores for each job. [4]"),
+    "slurm_gpus": Flag(int, "GPUs for each job. [0]"),
+    "slurm_mem_gb": Flag(int, "Memory for each job. [8]"),
+    "slurm_partition": Flag(str, "As for sbatch."),
+    "slurm_account": Flag(str, "As for sbatch."),
+    "slurm_qos": Flag(str, "As for sbatch."),
+    "slurm_constraint": Flag(str, "As for sbatch."),
+}
+# For each number: its name in submitit, its default and its least value.
+_NUMBERS = {
+    "minutes": ("time", 240, 5),
+    "cpus": ("cpus_per_task", 4, 1),
+    "gpus": ("gpus_per_node", 0, 0),
+    "mem_gb": ("mem", 8, 1),
+}
+
+
+class Job:
+    """A `citc` command line. It travels in submitit's own file, and no shell reads it."""
+
+    def __call__(self, arguments: list[str]) -> None:
+        import submitit
+
+        from citc_jax.cli.main import main
+        from citc_jax.runs.pacing import STOP_SIGNALS
+
+        # A stage saves at Slurm's warning, then passes it on to submitit, which requeues.
+        STOP_SIGNALS.add(signal.Signals[f"SIG{submitit.JobEnvironment.USR_SIG}"])
+        if status := main(arguments):
+            raise SystemExit(status)
+
+    def checkpoint(self, arguments: list[str]) -> Any:
+        """What submitit is to requeue."""
+        from submitit.helpers import DelayedSubmission
+
+        return DelayedSubmission(self, arguments)
+
+
+def take_request(options: Options) -> tuple[int, dict[str, Any]]:
+    """Takes Slurm's flags out of `options`. Gives the number of jobs, and submitit's parameters."""
+    given = {name.removeprefix("slurm_"): options.pop(name) for name in FLAGS if name in options}
+    if "jobs" not in given:
+        raise UserError(f"--slurm_{next(iter(given))} needs --slurm_jobs")
+    if "share" in options:
+        raise UserError("--share does not go with --slurm_jobs, which gives each job its share")
+    if not 1 <= (jobs := given.pop("jobs")) <= MAX_JOBS:
+        raise UserError(f"slurm_jobs must be from 1 to {MAX_JOBS:,}, not {jobs}")
+    numbers = {}
+    for name, (parameter, default, least) in _NUMBERS.items():
+        if (value := given.pop(name, default)) < least:
+            raise UserError(f"slurm_{name} must be at least {least}, not {value}")
+        numbers[parameter] = value or None
+    for name, text in given.items():
+        _require_one_line(f"slurm_{name}", text)
+    return jobs, given | numbers | {"mem": f"{numbers['mem']}G"}
+
+
+def log_folder(sweep: Path) -> Path:
+    """Where the jobs' scripts and logs go. Refuses if they could not be submitted from here."""
+    folder = sweep.absolute() / "slurm"
+    _require_one_line("run_dir", str(folder))
+    if "%" in str(folder) or "\\" in str(folder):
+        raise UserError(f"Slurm reads % and \\ as patterns: choose a run_dir other than {sweep}")
+    if not importlib.util.find_spec("submitit"):
+        raise UserError("--slurm_jobs needs submitit: install the slurm extra")
+    if not (shutil.which("sbatch") and shutil.which("srun")):
+        raise UserError("sbatch and srun were not found: submit from a cluster's login node")
+    return folder
+
+
+def submit(folder: Path, parameters: dict[str, Any], jobs: list[Options]) -> str:
+    """Submits `citc sweep` with each of these sets of flags, and returns the array's id."""
+    import submitit
+
+    executor = submitit.SlurmExecutor(folder, max_num_timeout=MAX_TIMEOUTS)
+    executor.update_parameters(
+        job_name="citc",
+        ntasks_per_node=1,
+        array_parallelism=len(jobs),
+        stderr_to_stdout=True,
+        srun_args=[f"--cpus-per-task={parameters['cpus_per_task']}"],  # Not always inherited.
+        additional_parameters={"requeue": True},
+        **parameters,
+    )
+    lines = [["sweep", *(f"--{name}={value}" for name, value in job.items())] for job in jobs]
+    try:
+        return executor.map_array(Job(), lines)[0].job_id.split("_")[0]
+    except submitit.core.utils.FailedJobError as error:
+        raise UserError(f"Slurm refused the jobs: {first_line(error)}") from error
+
+
+def _require_one_line(name: str, text: str) -> None:
+    """Quoting keeps all else as text, but a line break would end a comment in the job's script."""
+    if not text.isprintable():
+        raise UserError(f"{name} cannot hold a line break or a control character: {text!r}")
