@@ -39,7 +39,7 @@ def read_axis(name: str, values: Values) -> list[Any]:
     if not 0 < len(listed) <= MAX_RUNS:
         raise UserError(f"{name}s must have from 1 to {MAX_RUNS:,} values")
     # Adding 0 turns −0.0 into 0.0, which would otherwise have a folder of its own.
-    return sorted({getattr(Settings(**{name: value}), name) + 0 for value in listed})
+    return sorted({getattr(Settings().changed({name: value}), name) + 0 for value in listed})
 
 
 def grid_points(axes: Mapping[str, Sequence[Any]], known: Sequence[Point]) -> list[Point]:

@@ -86,7 +86,6 @@ def test_vmapped_runs_at_different_steps_give_the_same_result(
         return dataclasses.replace(default(*arguments), vmap_rows=1000)
 
     monkeypatch.setattr(backend, "default_engine", vmapping)
-    monkeypatch.setattr(jax, "local_devices", lambda first=jax.local_devices()[:1]: first)
     for run, lost in zip(find_runs(swept), [(10,), (5, 10), (1, 2, 5, 10)], strict=True):
         for step in lost:
             shutil.rmtree(run.checkpoints / str(step))
