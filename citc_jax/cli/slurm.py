@@ -1,6 +1,8 @@
 """A sweep as a Slurm job array. Each job is `citc sweep --share=K/N`, which resumes by itself."""
 
+import contextlib
 import importlib.util
+import io
 import shutil
 import signal
 from pathlib import Path
@@ -102,7 +104,8 @@ def submit(folder: Path, parameters: dict[str, Any], jobs: list[Options]) -> str
     )
     lines = [["sweep", *(f"--{name}={value}" for name, value in job.items())] for job in jobs]
     try:
-        return executor.map_array(Job(), lines)[0].job_id.split("_")[0]
+        with contextlib.redirect_stderr(io.StringIO()):  # It prints what it then raises.
+            return executor.map_array(Job(), lines)[0].job_id.split("_")[0]
     except submitit.core.utils.FailedJobError as error:
         raise UserError(f"Slurm refused the jobs: {first_line(error)}") from error
 

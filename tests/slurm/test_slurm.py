@@ -6,6 +6,7 @@ import subprocess
 import time
 
 import pytest
+import submitit  # noqa: F401 (It resets logging, which under `capsys` closes pytest's stream.)
 
 import citc_jax
 from citc_jax.cli.main import execute
@@ -14,7 +15,7 @@ from experiments.kills import results
 pytestmark = pytest.mark.skipif(
     "CITC_TEST_CLUSTER" not in os.environ, reason="needs tests/slurm/with_cluster"
 )
-SETTINGS = {"preset": "smoke", "steps": 600, "checkpoints_per_decade": 1, "stages": "train"}
+SETTINGS = {"preset": "smoke", "steps": 300, "checkpoints_per_decade": 1, "stages": "train"}
 FLAGS = [f"--{name}={value}" for name, value in SETTINGS.items()]
 
 
@@ -53,13 +54,13 @@ def test_killed_and_requeued_jobs_resume(tmp_path, monkeypatch, capsys):
     def signal_those_under_way():
         for seed in list(signals):
             if any(sweep.glob(f"*seed{seed}/checkpoints/100")):
-                slurm("scancel", f"--signal={signals.pop(seed)}", jobs[seed])
+                slurm("scancel", f"--signal={signals.pop(seed)}", f"{jobs[seed]}.0")
         return not signals
 
     wait_until(signal_those_under_way)
     wait_until(lambda: state(jobs[0]) in ("CANCELLED", "FAILED") and state(jobs[1]) == "PENDING")
     saved = citc_jax.status(sweep)["step"].tolist()
-    assert 100 == saved[0] <= saved[1] < SETTINGS["steps"]
+    assert 100 == saved[0] < saved[1] < SETTINGS["steps"]
     slurm("scontrol", "requeue", jobs[0])
     for job in jobs:
         start_at_once(job)
