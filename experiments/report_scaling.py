@@ -29,6 +29,7 @@ from citc_jax.world.phases import label_phases
 
 CONDITIONS = list(itertools.product([0.47, 0.68], [0.9, 0.95, 0.975, 0.99]))
 DENSE_RUNS = 2
+TRACES = "invented.npz"
 LEVELS = {  # before phase 1, then in phases 1, 2b and 3
     "regret": [0.8, 0.56, 0.35, 0.02],
     "distance_1": [0.25, 0.02, 0.3, 0.4],
@@ -61,7 +62,7 @@ def invent_estimates(settings: Settings, rows: pd.DataFrame) -> pd.DataFrame:
         "r_hat": 1.0,
         "verdict": verdicts,
     }
-    table = rows[["step"]].assign(**figures, **checks).assign(note="", traces="none.npz")
+    table = rows[["step"]].assign(**figures, **checks).assign(note="", traces=TRACES)
     return table.assign(**settings.estimation())
 
 
@@ -71,6 +72,8 @@ def invent_sweep(path: Path, runs: int) -> None:
     for step in schedule:
         policy = random.dirichlet(np.ones(NUM_ACTIONS), (cells, cells)).astype(np.float16)
         write_arrays(shared.policy_file(step), {"policy": policy})
+    draws = random.normal(0.6, 0.02, (Settings().chains, Settings().chain_steps))
+    write_arrays(shared.chains / TRACES, {"regret": draws.astype(np.float32)})
     for index in range(runs):
         seed, which = divmod(index, len(CONDITIONS))
         alpha, gamma = CONDITIONS[which]
@@ -80,6 +83,7 @@ def invent_sweep(path: Path, runs: int) -> None:
         )
         folder.write_config(settings, {})
         folder.policies.symlink_to(shared.policies.resolve())
+        folder.chains.symlink_to(shared.chains.resolve())
         metrics = invent_metrics(settings, random)
         write_table(folder.metrics_file, metrics)
         rows = metrics.iloc[schedule if index < DENSE_RUNS else phase_steps(metrics, schedule)]
