@@ -17,7 +17,7 @@ from scipy.special import expit
 from scipy.stats import bootstrap
 
 from citc_jax.agent.importance import Trajectories, collect, importance_regret, join
-from citc_jax.analysis.staircase import LLC_COLOUR, REGRET_COLOUR
+from citc_jax.analysis.style import LLC_COLOUR, REGRET_COLOUR
 
 BEHAVIOURS = [np.array([a, 0.25, 0.25]) for a in (0.3, 0.4, 0.5, 0.6)]
 SIZES = np.geomspace(10, 10_000, 37).round().astype(int)

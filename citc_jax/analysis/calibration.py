@@ -56,8 +56,8 @@ def _advice(table: pd.DataFrame) -> str:
         flags = [f"--{name}={best[name]}" for name in ("protocol", "sampler")]
         flags += [f"--{name}={best[name]:g}" for name in AXES]
         return f"Recommended, and ok at every checkpoint: {' '.join(flags)}"
-    nearest = table["verdict"].eq("ok").groupby([table[name] for name in AXES]).sum().idxmax()
-    rows = table[table[list(AXES)].eq(nearest).all(axis="columns") & (table["verdict"] != "ok")]
+    failures = [own[own["verdict"] != "ok"] for _, own in table.groupby(list(AXES))]
+    rows = min(failures, key=len)
     setting = ", ".join(f"{name}={rows[name].iloc[0]:g}" for name in AXES)
     reasons = "; ".join("at " + rows["checkpoint"] + ", " + rows["note"])
     return f"No setting is ok at every checkpoint. The nearest is {setting}: {reasons}."

@@ -43,7 +43,7 @@ def susceptibility_plots(folder: RunFolder) -> Iterator[Plot]:
     for number, (setting, rows) in enumerate(groups, start=1):
         title = f"Susceptibilities of the LLC: weights {rows['part'].iloc[0]} ({setting})"
         figure = style.new_figure(title, 6.4)
-        above, below = figure.subfigures(2, 1, height_ratios=(1.1, 1))
+        above, below = figure.subfigures(2, 1, height_ratios=(1.1, 1), squeeze=False)[:, 0]
         panels = list(above.subplots(1, 2))
         for axes, (name, symbol) in zip(panels, {"alpha": "α", "gamma": "γ"}.items(), strict=True):
             _draw_over_training(axes, rows[rows["perturbation"] == name], "susceptibility", symbol)

@@ -46,7 +46,7 @@ def _plot(title: str, shown: list[tuple[pd.Series, np.ndarray]]) -> Plot:
     figure, panels = style.panels(title, len(shown), columns=3, height=2.4)
     tables = []
     for axes, (row, draws) in zip(panels, shown, strict=True):
-        result = row.rename({"llc_stderr": "stderr", "llc_ceiling": "ceiling"}).to_dict()
+        result = {**row, "stderr": row["llc_stderr"], "ceiling": row["llc_ceiling"]}
         draw_traces(axes, draws, row["burn_in"], result, name=f"update {row['step']:,}")
         axes.set_ylabel("nβ (G − G(w*))")
         draw, means = thin(draws)

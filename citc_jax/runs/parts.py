@@ -15,7 +15,7 @@ def expand_parts(params: Params, names: Iterable[str]) -> list[str]:
     paths = list(flatten_dict(params))
     groups = {"blocks": [path[:1] for path in paths], "layers": [path[:-1] for path in paths]}
     known = [path[:depth] for path in paths for depth in range(1, len(path) + 1)]
-    parts = []
+    parts: list[str] = []
     for name in names:
         require_known("part", name, dict.fromkeys([WHOLE, *groups, *map("/".join, known)]))
         parts += map("/".join, groups[name]) if name in groups else [name]
@@ -25,4 +25,4 @@ def expand_parts(params: Params, names: Iterable[str]) -> list[str]:
 def part_mask(params: Params, part: str) -> Params:
     """For each array, whether it is in `part`."""
     prefix = tuple(part.split("/"))
-    return path_aware_map(lambda path, _: path[: len(prefix)] == prefix, params)
+    return dict(path_aware_map(lambda path, _: path[: len(prefix)] == prefix, params))

@@ -72,7 +72,7 @@ def perturbations(world: World, traces: Traces, scale: Scale, burn_in: int) -> p
 
     def rise(name: str) -> np.ndarray:
         """From its value at w*, which is where the first draw is taken."""
-        trace = np.float64(traces[name])
+        trace = traces[name].astype(float)
         return np.delete(trace[:, burn_in:] - trace[:, :1], list(lost), axis=0)
 
     excess, by_goal = rise("loss"), rise("goal_regrets")

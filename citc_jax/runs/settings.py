@@ -20,7 +20,7 @@ PROTOCOL_DEFAULTS: dict[str, dict[str, Any]] = {
 """What a change of protocol changes with it, unless told otherwise."""
 AXES = ("nbeta", "localization", "step_size")
 """The settings that every sampler has, and that a calibration varies."""
-IMPLIED = {"sampler": "psgld"}
+IMPLIED: dict[str, Any] = {"sampler": "psgld"}
 """The values of settings that a stored run or estimate does not name."""
 
 

@@ -24,7 +24,7 @@ def susceptibility(excess: np.ndarray, slopes: np.ndarray, nbeta: float) -> Susc
     """
     if not len(excess):
         return Susceptibility(*np.full((4, slopes.shape[-1]), np.nan))
-    k, dk = nbeta * np.float64(excess)[..., None], nbeta * np.float64(slopes)
+    k, dk = nbeta * np.asarray(excess, float)[..., None], nbeta * np.asarray(slopes, float)
     moments = np.stack([x.mean(axis=1) for x in np.broadcast_arrays(k, dk, k * dk)], axis=1)
 
     def terms(chains: np.ndarray) -> np.ndarray:

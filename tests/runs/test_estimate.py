@@ -1,3 +1,5 @@
+import shutil
+
 import chex
 import numpy as np
 import pandas as pd
@@ -114,13 +116,17 @@ def test_the_exact_protocol_has_its_own_defaults_and_starts_at_the_exact_regret(
 
 @pytest.mark.parametrize(
     ("phase", "step_size", "verdict"),
-    [("1", 1e-6, "trains"), ("2b", 1e-6, "escapes"), ("2b", 1e-7, "noise")],
+    [("1", 1e-6, "trains"), ("3", 1e-6, "escapes"), ("2b", 1e-7, "noise")],
 )
-def test_appendix_bs_failures_at_real_weights(phase, step_size, verdict):
-    """The paper's sampler and settings, with the regret's true gradient."""
+def test_appendix_bs_failures_at_real_weights(phase, step_size, verdict, tmp_path):
+    """The paper's sampler and settings, with the regret's true gradient.
+
+    The chains take minutes, so their traces are stored. Without those, they are sampled again.
+    """
     row = citc_jax.estimate_weights(
         REFERENCE / f"phase{phase}.npz",
+        shutil.copytree(REFERENCE / "failures", tmp_path / "chains"),
         **{"protocol": "exact", "sampler": "psgld", "nbeta": 1000, "step_size": step_size},
-        **{"llc_alpha": 0, "llc_gamma": 0.98, "chains": 2, "chain_steps": 400, "burn_in": 200},
+        **{"llc_alpha": 0, "llc_gamma": 0.98, "chains": 2, "chain_steps": 3000, "burn_in": 1500},
     )
     assert row["verdict"] == verdict

@@ -65,7 +65,9 @@ def test_extended_chains_equal_unbroken_ones_and_the_short_ones_remain():
 
 
 def test_half_precision_weights_are_sampled_in_float32():
-    chains = slt.sample(lambda w: jnp.sum((w - 1) ** 2), jnp.ones(8, jnp.bfloat16), EXACT)
+    chains = slt.sample(
+        lambda w: jnp.sum((w - 1) ** 2), jnp.ones(8, jnp.bfloat16), EXACT, steps=20_000
+    )
     assert chains.llc().llc == pytest.approx(4, rel=0.15)
 
 
