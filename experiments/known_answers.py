@@ -1,0 +1,139 @@
+"""Estimates LLCs that are known. Prints a CSV row for each problem and nβ, or that file's tables.
+
+python experiments/known_answers.py > experiments/results/known_answers.csv
+python experiments/known_answers.py --tables experiments/results/known_answers.csv
+"""
+
+import argparse
+import math
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from citc_jax import slt
+from citc_jax.runs.backend import start_backend
+from citc_jax.slt import known
+
+NETWORKS = [  # widths, rank
+    ((2, 2, 2), 0),
+    ((5, 3, 3), 1),
+    ((4, 4, 4, 4), 1),
+    ((6, 5, 4, 5, 6), 2),
+    ((10, 10, 10, 10), 3),
+    ((32, 16, 32), 1),
+    ((60, 50, 55, 70), 25),
+    ((200, 160, 180, 220), 20),
+]
+RATIOS = [10**power for power in range(1, 7)]  # nβ ÷ localization
+TINY, LARGE = 3, 5000  # weights
+
+
+def problems() -> list[known.Problem]:
+    quadratics = [known.quadratic(np.geomspace(0.1, 1, size)) for size in (2, 1000)]
+    return [*quadratics, *known.polynomials(), *(known.deep_linear(*net) for net in NETWORKS)]
+
+
+def estimate(problem: known.Problem, ratio: float, steps: int, chains: int) -> slt.LLC:
+    """Short steps and long straight paths take chains down a singularity's narrow arms."""
+    nbeta = ratio * problem.localization
+    sampler = slt.Metropolis(
+        nbeta,
+        problem.localization,
+        step_size=1 / nbeta,
+        tuning_steps=steps // 4,
+        acceptance=0.99,
+        persistence=0.99,
+    )
+    return slt.sample(problem.loss, problem.centre, sampler, steps=steps, chains=chains).llc()
+
+
+def climb(problem: known.Problem) -> Iterator[dict[str, Any]]:
+    """A row for each ratio, up to the first that is not `ok`. The effort depends on size alone."""
+    size = problem.size
+    steps = int(np.clip(10**7 // size, 4000, 50_000))
+    chains = 16 if size <= TINY else 4 if size >= LARGE else 8
+    facts = {"problem": problem.name, "weights": size, "truth": problem.llc}
+    facts |= {"multiplicity": problem.multiplicity, "chains": chains, "steps": steps}
+    facts |= {"localization": problem.localization, "volume": math.nan, "volume_error": math.nan}
+    if size <= TINY:
+        volume = slt.volume_scaling(problem.loss, problem.centre)
+        facts |= {"volume": volume.llc, "volume_error": volume.error}
+    for ratio in RATIOS:
+        result = estimate(problem, ratio, steps, chains)._asdict()
+        expected = problem.expected(ratio) if problem.expected else math.nan
+        shown = ("llc", "stderr", "verdict", "r_hat", "ess", "acceptance", "distance", "note")
+        yield facts | {"ratio": ratio, "expected": expected} | {key: result[key] for key in shown}
+        if result["verdict"] != "ok":
+            return
+
+
+def tables(rows: pd.DataFrame) -> Iterator[str]:
+    """Each problem's last `ok` estimate, then every estimate."""
+    problems = [own.to_dict("records") for _, own in rows.groupby("problem", sort=False)]
+    header = "problem, weights, λ, m, ratio, estimate, error, at that nβ, by volume".split(", ")
+    yield _markdown(header, [_headline(own) for own in problems])
+    ladders = [[own[0]["problem"], f"{own[0]['truth']:.5g}", *map(_rung, own)] for own in problems]
+    yield _markdown(["problem", "λ", *map(_power, RATIOS)], ladders)
+
+
+def _headline(rows: list[dict]) -> list[str]:
+    row = next((row for row in reversed(rows) if row["verdict"] == "ok"), rows[0])
+    return [
+        row["problem"],
+        f"{row['weights']:,}",
+        f"{row['truth']:.5g}",
+        str(row["multiplicity"]),
+        _power(row["ratio"]),
+        _rung(row | {"expected": math.nan}),
+        f"{row['llc'] / row['truth'] - 1:+.1%}",
+        _rounded(row["expected"], row["stderr"]),
+        _with_error(row["volume"], row["volume_error"]),
+    ]
+
+
+def _rung(row: dict) -> str:
+    expected = _rounded(row["expected"], row["stderr"])
+    verdict = "" if row["verdict"] == "ok" else f" `{row['verdict']}`"
+    return _with_error(row["llc"], row["stderr"]) + (expected and f" ({expected})") + verdict
+
+
+def _with_error(value: float, error: float) -> str:
+    return "" if math.isnan(value) else f"{_rounded(value, error)} ± {_rounded(error, error)}"
+
+
+def _rounded(value: float, error: float) -> str:
+    """To the error's first digit, or its second if the first is 1."""
+    if math.isnan(value + error):
+        return ""
+    return f"{value:.{max(0, -math.floor(math.log10(error / 2)))}f}"
+
+
+def _power(ratio: int) -> str:
+    return f"1e{round(math.log10(ratio))}"
+
+
+def _markdown(header: list[str], rows: list[list[str]]) -> str:
+    lines = [header, ["---", *["---:"] * (len(header) - 1)], *rows]
+    padded = (line + [""] * (len(header) - len(line)) for line in lines)
+    return "\n".join(f"| {' | '.join(line)} |" for line in padded)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--tables", type=Path, metavar="CSV", help="print its Markdown tables")
+    options = parser.parse_args()
+    if options.tables:
+        print(*tables(pd.read_csv(options.tables)), sep="\n\n")
+        return
+    start_backend()
+    for index, row in enumerate(row for problem in problems() for row in climb(problem)):
+        pd.DataFrame([row]).to_csv(sys.stdout, index=False, header=not index, float_format="%.6g")
+        sys.stdout.flush()
+
+
+if __name__ == "__main__":
+    main()
