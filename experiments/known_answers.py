@@ -74,7 +74,7 @@ def climb(problem: known.Problem) -> Iterator[dict[str, Any]]:
 def tables(rows: pd.DataFrame) -> Iterator[str]:
     """Each problem's last `ok` estimate, then every estimate."""
     problems = [own.to_dict("records") for _, own in rows.groupby("problem", sort=False)]
-    header = "problem, weights, λ, m, ratio, estimate, error, at that nβ, by volume".split(", ")
+    header = ["problem", "weights", "λ", "m", "ratio", "estimate", "error", "perfect", "by volume"]
     yield _markdown(header, [_headline(own) for own in problems])
     ladders = [[own[0]["problem"], f"{own[0]['truth']:.5g}", *map(_rung, own)] for own in problems]
     yield _markdown(["problem", "λ", *map(_power, RATIOS)], ladders)

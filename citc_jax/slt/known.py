@@ -79,7 +79,9 @@ def polynomials() -> list[Problem]:
         polynomial("x²y⁴", lambda x, y: x**2 * y**4, 1 / 4, 1, axis),
         polynomial("x²y²", lambda x, y: (x * y) ** 2, 1 / 2, 2, axis),
         polynomial("(y − x²)² + (z − xy)²", valley, 1, 1, lambda x: [x**2], lambda x, y: [x * y]),
-        polynomial("x²y²(x + y)²", lambda x, y: (x * y * (x + y)) ** 2, 1 / 3, 1, lambda x: [0, -x]),
+        polynomial(
+            "x²y²(x + y)²", lambda x, y: (x * y * (x + y)) ** 2, 1 / 3, 1, lambda x: [0, -x]
+        ),
     ]
 
 

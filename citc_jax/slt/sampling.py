@@ -4,14 +4,12 @@ import math
 import numbers
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-from jax.tree_util import Partial
 
-from citc_jax.errors import UserError, first_line
+from citc_jax.errors import UserError
 from citc_jax.parallel import Layout, spread
 from citc_jax.slt.chains import (
     MAX_BLOCK,
@@ -23,15 +21,16 @@ from citc_jax.slt.chains import (
     make_ensemble,
 )
 from citc_jax.slt.llc import LLC, Scale, summarise
-from citc_jax.slt.losses import Observable, UserLoss, draw_and_gradient, num_examples
+from citc_jax.slt.losses import Observable, UserLoss, prepare
 from citc_jax.slt.metropolis import Metropolis
-from citc_jax.slt.target import Pytree, Sampler, Target, free_weights
+from citc_jax.slt.target import Pytree, Sampler
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-RESERVED = ("loss", "centre_loss", "distance", "acceptance", "step_size")
-MAX_VMAPPED_WEIGHTS = {"cpu": 2**12, "other": 2**26}
+MAX_RECORDED = 2**30
+"""The most numbers in the traces of one set of chains."""
+MAX_VMAPPED_WEIGHTS = {"cpu": 2**15, "other": 2**26}
 """A device vmaps chains while their weights together are no more than this."""
 
 
@@ -44,14 +43,25 @@ class Chains:
     _ensemble: Ensemble
     _states: Any
     _layout: Layout
+    _draw_size: int  # the numbers that a step of all chains records
 
     @property
     def steps(self) -> int:
         return self.traces["loss"].shape[1] if self.traces else 0
 
+    def __repr__(self) -> str:
+        return (
+            f"<{len(self._ensemble.keys)} chains of {self.steps:,} steps: {', '.join(self.traces)}>"
+        )
+
     def extend(self, steps: int) -> "Chains":
         """These chains `steps` steps on, exactly as if they had never paused."""
         _require_count("steps", steps)
+        if (recorded := self._draw_size * max(self.steps + steps, MAX_BLOCK)) > MAX_RECORDED:
+            raise UserError(
+                f"the traces would hold {recorded:,} numbers, over the limit of {MAX_RECORDED:,}: "
+                "take fewer steps or chains, or smaller observables"
+            )
         states, blocks = self._states, [self.traces] if self.traces else []
         for first in range(self.steps, self.steps + steps, MAX_BLOCK):
             count = min(MAX_BLOCK, self.steps + steps - first)
@@ -87,11 +97,13 @@ class Chains:
 
     def _summary_inputs(self, burn_in: int | None) -> tuple[Traces, Scale, int]:
         traces, scale = self.traces, self._scale
+        burn_in = self.steps // 2 if burn_in is None else burn_in
+        _require_count("burn_in, in steps,", burn_in, least=0)
         if "centre_loss" in traces:
             scale = scale._replace(centre_loss=float(traces["centre_loss"].mean(dtype=float)))
             excess = np.float64(traces["loss"]) - traces["centre_loss"]
             traces = traces | {"loss": excess + scale.centre_loss}
-        return traces, scale, self.steps // 2 if burn_in is None else burn_in
+        return traces, scale, burn_in
 
 
 def wbic_nbeta(n: int) -> float:
@@ -129,67 +141,50 @@ def sample(
         observables: Functions of the weights, to record at every step.
         generic_loss: The loss of a model that knows nothing, if chains could settle there.
     """
-    observables = dict(observables or {})
-    user = UserLoss(loss, batch_size, takes_key, tuple(observables.items()))
-    centre, data = jax.tree.map_with_path(_as_weights, params), jax.tree.map(jnp.asarray, data)
-    _check(user, centre, data, sampler)
     _require_count("chains", chains)
-    free = None if mask is None else _free(mask, centre)
-    target = Target(Partial(draw_and_gradient, user, data, centre), centre, free)
+    _require_count("seed", seed, least=0)
+    if batch_size is not None:
+        _require_count("batch_size", batch_size)
+    if not isinstance(observables, Mapping | None):
+        raise UserError("observables must be a dictionary from names to functions")
+    user = UserLoss(loss, batch_size, takes_key, tuple((observables or {}).items()))
+    _check_sampler(sampler, user)
+    target, draw, convolves = prepare(user, params, data, mask, jax.random.key(seed))
 
-    key = jax.random.key(seed)
-    at_centre = jax.jit(loss)(centre, *user.arguments(jax.random.key(seed), data))
-    if jnp.shape(at_centre) != () or not jnp.isfinite(at_centre):
-        raise UserError(f"the loss at params must be one finite number, not {at_centre}")
-    size = sum(x.size for x in jax.tree.leaves(centre))
-    budget = MAX_VMAPPED_WEIGHTS["cpu" if jax.default_backend() == "cpu" else "other"]
-    layout = spread(chains, jax.local_devices(), group=budget // size)
+    size = sum(x.size for x in jax.tree.leaves(target.centre))
+    layout = spread(chains, jax.local_devices(), _group(size, convolves))
     scale = Scale(
-        centre_loss=float(at_centre),
+        centre_loss=float(draw["loss"]),
         nbeta=float(np.asarray(sampler.nbeta)),
         generic_loss=generic_loss,
-        largest=(size if free is None else int(free.sum())) / 2,
+        largest=(size if target.free is None else int(target.free.sum())) / 2,
         tuning_steps=int(getattr(sampler, "tuning_steps", 0)),
     )
-    ensemble = make_ensemble(key, [sampler], chains, target, layout)
-    return Chains({}, scale, ensemble, init_chains(ensemble, layout), layout).extend(steps)
+    ensemble = make_ensemble(jax.random.key(seed), [sampler], chains, target, layout)
+    states, draw_size = init_chains(ensemble, layout), chains * sum(x.size for x in draw.values())
+    return Chains({}, scale, ensemble, states, layout, draw_size).extend(steps)
 
 
-def _as_weights(path: Any, leaf: Any) -> jax.Array:
-    """Half precision is too coarse for a chain's steps, so it becomes float32."""
-    array = jnp.asarray(leaf)
-    if not jnp.issubdtype(array.dtype, jnp.floating):
-        raise UserError(f"params{jax.tree_util.keystr(path)} is {array.dtype}, not floating-point")
-    return array.astype(jnp.promote_types(array.dtype, jnp.float32))
+def _group(weights: int, convolves: bool) -> int:
+    """The most chains to vmap. Vmapped convolutions are grouped ones, which a CPU runs slowly."""
+    if jax.default_backend() != "cpu":
+        return MAX_VMAPPED_WEIGHTS["other"] // weights
+    return 1 if convolves else MAX_VMAPPED_WEIGHTS["cpu"] // weights
 
 
-def _free(mask: Pytree, centre: Pytree) -> jax.Array:
-    try:
-        free = free_weights(mask, centre)
-    except (ValueError, TypeError) as error:
-        raise UserError(f"mask does not have the form of params: {first_line(error)}") from error
-    if not free.any():
-        raise UserError("mask leaves no weight to sample")
-    return free
-
-
-def _check(loss: UserLoss, centre: Pytree, data: Pytree, sampler: Any) -> None:
-    if not jax.tree.leaves(centre):
-        raise UserError("params holds no arrays")
-    for name, value in sampler._asdict().items():
-        positive = name in ("nbeta", "step_size")
-        if not (np.ndim(value) == 0 and 0 <= value < math.inf) or (positive and value == 0):
-            raise UserError(f"{name} must be {'over' if positive else 'at least'} 0, not {value}")
+def _check_sampler(sampler: Any, loss: UserLoss) -> None:
+    if not (isinstance(sampler, tuple) and hasattr(sampler, "step")):
+        raise UserError("sampler must be SGLD(...), PSGLD(...) or Metropolis(...), with settings")
+    for name, value in cast(Any, sampler)._asdict().items():
+        number = np.asarray(value)
+        is_share = name in ("acceptance", "persistence", "decay")
+        positive = name in ("nbeta", "step_size", "acceptance")
+        sound = number.ndim == 0 and number.dtype.kind in "iuf" and 0 <= number < math.inf
+        if not sound or (positive and number == 0) or (is_share and number > 1):
+            bounds = f"{'over' if positive else 'at least'} 0" + " and at most 1" * is_share
+            raise UserError(f"{name} must be {bounds}, not {value!r}")
     if isinstance(sampler, Metropolis) and loss.is_random:
         raise UserError("Metropolis needs an exact loss: with batches or keys, use SGLD or PSGLD")
-    if loss.batch_size is not None:
-        _require_count("batch_size", loss.batch_size)
-        if data is None:
-            raise UserError("batch_size needs data")
-        if any(x.shape[:1] != (num_examples(data),) for x in jax.tree.leaves(data)):
-            raise UserError("every array of data must have the same number of examples")
-    if taken := [name for name, _ in loss.observables if name in RESERVED]:
-        raise UserError(f"the name {taken[0]!r} is taken: call that observable something else")
 
 
 def _require_count(name: str, value: Any, least: int = 1) -> None:
