@@ -21,7 +21,7 @@ def bowl(w):
         ({"loss": jnp.square}, r"one floating-point JAX number, not float32\[2\]"),
         ({"loss": lambda w: (bowl(w), {})}, "one floating-point JAX number, not tuple"),
         ({"loss": lambda w, batch: bowl(w)}, r"must take \(params\): missing"),
-        ({"data": np.ones(3), "takes_key": True}, r"must take \(params, batch, key\)"),
+        ({"data": np.ones(3)}, r"must take \(params, batch\): too many"),
         ({"loss": lambda w: jnp.linalg.norm(w) ** 2}, "gradient at params is not finite"),
         ({"params": {"w": bowl}}, r"params\['w'\] is not an array"),
         ({"params": np.zeros(0)}, "no weights"),
