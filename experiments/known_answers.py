@@ -38,7 +38,7 @@ def problems() -> list[known.Problem]:
 
 
 def estimate(problem: known.Problem, ratio: float, steps: int, chains: int) -> slt.LLC:
-    """Short steps and long straight paths take chains down a singularity's narrow arms."""
+    """A high acceptance rate keeps steps short enough for a singularity's narrow arms."""
     nbeta = ratio * problem.localization
     sampler = slt.Metropolis(
         nbeta,
@@ -46,7 +46,6 @@ def estimate(problem: known.Problem, ratio: float, steps: int, chains: int) -> s
         step_size=1 / nbeta,
         tuning_steps=steps // 4,
         acceptance=0.99,
-        persistence=0.99,
     )
     return slt.sample(problem.loss, problem.centre, sampler, steps=steps, chains=chains).llc()
 
