@@ -30,6 +30,7 @@ NETWORKS = [  # widths, rank
 ]
 RATIOS = [10**power for power in range(1, 7)]  # nβ ÷ localization
 TINY, LARGE = 3, 5000  # weights
+SHOWN = ("llc", "stderr", "verdict", "r_hat", "ess", "acceptance", "distance", "note")
 
 
 def problems() -> list[known.Problem]:
@@ -50,23 +51,28 @@ def estimate(problem: known.Problem, ratio: float, steps: int, chains: int) -> s
     return slt.sample(problem.loss, problem.centre, sampler, steps=steps, chains=chains).llc()
 
 
+def measure(problem: known.Problem, ratio: int, effort: int = 1) -> dict[str, Any]:
+    """A row of results. The chains' number and length depend on the problem's size alone."""
+    steps = effort * int(np.clip(10**7 // problem.size, 4000, 50_000))
+    chains = 16 if problem.size <= TINY else 4 if problem.size >= LARGE else 8
+    expected = problem.expected(ratio) if problem.expected else math.nan
+    result = estimate(problem, ratio, steps, chains)._asdict()
+    settings = {"chains": chains, "steps": steps, "ratio": ratio, "expected": expected}
+    return settings | {key: result[key] for key in SHOWN}
+
+
 def climb(problem: known.Problem) -> Iterator[dict[str, Any]]:
-    """A row for each ratio, up to the first that is not `ok`. The effort depends on size alone."""
-    size = problem.size
-    steps = int(np.clip(10**7 // size, 4000, 50_000))
-    chains = 16 if size <= TINY else 4 if size >= LARGE else 8
-    facts = {"problem": problem.name, "weights": size, "truth": problem.llc}
-    facts |= {"multiplicity": problem.multiplicity, "chains": chains, "steps": steps}
-    facts |= {"localization": problem.localization, "volume": math.nan, "volume_error": math.nan}
-    if size <= TINY:
+    """A row for each ratio. The first that is not `ok` gets a longer try, and is the last."""
+    facts = {"problem": problem.name, "weights": problem.size, "truth": problem.llc}
+    facts |= {"multiplicity": problem.multiplicity, "localization": problem.localization}
+    facts |= {"volume": math.nan, "volume_error": math.nan}
+    if problem.size <= TINY:
         volume = slt.volume_scaling(problem.loss, problem.centre)
         facts |= {"volume": volume.llc, "volume_error": volume.error}
     for ratio in RATIOS:
-        result = estimate(problem, ratio, steps, chains)._asdict()
-        expected = problem.expected(ratio) if problem.expected else math.nan
-        shown = ("llc", "stderr", "verdict", "r_hat", "ess", "acceptance", "distance", "note")
-        yield facts | {"ratio": ratio, "expected": expected} | {key: result[key] for key in shown}
-        if result["verdict"] != "ok":
+        yield facts | (row := measure(problem, ratio))
+        if row["verdict"] != "ok":
+            yield facts | measure(problem, ratio, effort=4)
             return
 
 
@@ -75,8 +81,7 @@ def tables(rows: pd.DataFrame) -> Iterator[str]:
     problems = [own.to_dict("records") for _, own in rows.groupby("problem", sort=False)]
     header = ["problem", "weights", "λ", "m", "ratio", "estimate", "error", "perfect", "by volume"]
     yield _markdown(header, [_headline(own) for own in problems])
-    ladders = [[own[0]["problem"], f"{own[0]['truth']:.5g}", *map(_rung, own)] for own in problems]
-    yield _markdown(["problem", "λ", *map(_power, RATIOS)], ladders)
+    yield _markdown(["problem", "λ", *map(_power, RATIOS)], [_ladder(own) for own in problems])
 
 
 def _headline(rows: list[dict]) -> list[str]:
@@ -84,7 +89,7 @@ def _headline(rows: list[dict]) -> list[str]:
     return [
         row["problem"],
         f"{row['weights']:,}",
-        f"{row['truth']:.5g}",
+        f"{row['truth']:g}",
         str(row["multiplicity"]),
         _power(row["ratio"]),
         _rung(row | {"expected": math.nan}),
@@ -92,6 +97,11 @@ def _headline(rows: list[dict]) -> list[str]:
         _rounded(row["expected"], row["stderr"]),
         _with_error(row["volume"], row["volume_error"]),
     ]
+
+
+def _ladder(rows: list[dict]) -> list[str]:
+    cells = (", then ".join(_rung(row) for row in rows if row["ratio"] == x) for x in RATIOS)
+    return [rows[0]["problem"], f"{rows[0]['truth']:g}", *cells]
 
 
 def _rung(row: dict) -> str:
@@ -117,8 +127,7 @@ def _power(ratio: int) -> str:
 
 def _markdown(header: list[str], rows: list[list[str]]) -> str:
     lines = [header, ["---", *["---:"] * (len(header) - 1)], *rows]
-    padded = (line + [""] * (len(header) - len(line)) for line in lines)
-    return "\n".join(f"| {' | '.join(line)} |" for line in padded)
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
 def main() -> None:

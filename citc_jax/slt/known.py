@@ -17,7 +17,8 @@ REACH = 8.0
 """Quadrature stops this many of the localization's standard deviations from the origin."""
 PANEL_EDGES = np.geomspace(1e-6, 2 * REACH, 19)
 """Distances from a valley's floor, in the same unit. Each panel gets a Gauss–Legendre rule."""
-NODES, WEIGHTS = np.polynomial.legendre.leggauss(5)
+NODES = {2: 12, 3: 5}
+"""That rule's order, by the number of dimensions."""
 
 Floors = Callable[..., Sequence[Any]]
 """From the earlier coordinates, the values of the next one at which the posterior can be narrow."""
@@ -87,6 +88,7 @@ def polynomials() -> list[Problem]:
 
 def _integrate(function: Callable[..., Any], floors: Sequence[Floors], nbeta: float) -> float:
     """E[nβ L] under exp(−nβ L − ‖w‖² / 2), in float64, on panels that shrink towards each floor."""
+    unit_nodes, weights = np.polynomial.legendre.leggauss(NODES[len(floors)])
     points: list[np.ndarray] = []
     mass = np.ones(1)
     offsets = np.concatenate([-PANEL_EDGES, PANEL_EDGES])
@@ -94,9 +96,9 @@ def _integrate(function: Callable[..., Any], floors: Sequence[Floors], nbeta: fl
         around = [(np.zeros_like(mass) + x)[:, None] + offsets for x in next_floors(*points)]
         edges = np.sort(np.hstack(around)).clip(-REACH, REACH)
         half = np.diff(edges)[..., None] / 2
-        nodes = edges[:, :-1, None] + half * (1 + NODES)
+        nodes = edges[:, :-1, None] + half * (1 + unit_nodes)
         points = [*(np.repeat(x, nodes[0].size) for x in points), nodes.ravel()]
-        mass = (mass[:, None, None] * half * WEIGHTS * np.exp(-(nodes**2) / 2)).ravel()
+        mass = (mass[:, None, None] * half * weights * np.exp(-(nodes**2) / 2)).ravel()
     energy = nbeta * function(*points)
     return float(np.average(energy, weights=mass * np.exp(-energy)))
 
