@@ -155,6 +155,8 @@ def main() -> None:
             for library, (speed, estimate) in runs.items():
                 ratio = speed / runs["devinterp"][0]
                 print(f"| {name} | {library} | {speed:,.0f} | {ratio:.1f}× | {estimate} |")
+        pool.close()
+        pool.join()
 
 
 if __name__ == "__main__":
