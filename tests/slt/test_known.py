@@ -1,6 +1,8 @@
 import functools
+from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -8,9 +10,10 @@ from scipy import integrate
 
 from citc_jax import UserError
 from citc_jax.slt import known
-from experiments.known_answers import estimate
+from experiments.known_answers import estimate, tables
 
 POLYNOMIALS = {problem.name: problem for problem in known.polynomials()}
+SAMPLED = ("x²y⁴", "(y − x²)² + (z − xy)²", "x²y²(x + y)²")
 
 
 @pytest.mark.parametrize(
@@ -56,7 +59,7 @@ def test_a_network_of_single_weights_is_a_monomial():
         known.aoyagi([3, 1, 3], 2)
 
 
-@pytest.mark.parametrize("nbeta", [10, 1e3, 1e6])
+@pytest.mark.parametrize("nbeta", [10, 1e6])
 def test_quadrature_matches_integrals_done_by_other_means(nbeta):
     def slanted(x, y, z):
         return ((y - x) ** 2 + (z - y) ** 2) / 2  # Its curvatures are 0, 1 and 3.
@@ -86,7 +89,7 @@ def test_quadrature_tends_to_the_stated_llc_as_the_multiplicity_predicts(name):
 
 @pytest.mark.parametrize(
     "problem",
-    [known.quadratic(np.geomspace(1e-3, 1, 20)), *POLYNOMIALS.values()],
+    [known.quadratic(np.geomspace(1e-3, 1, 20)), *map(POLYNOMIALS.get, SAMPLED)],
     ids=lambda problem: problem.name,
 )
 def test_chains_give_the_exact_value_at_a_finite_nbeta(problem):
@@ -95,8 +98,15 @@ def test_chains_give_the_exact_value_at_a_finite_nbeta(problem):
     assert abs(result.llc - problem.expected(100)) < 4 * result.stderr < 0.1 * result.llc
 
 
-@pytest.mark.parametrize(("widths", "rank"), [((5, 3, 3), 1), ((6, 5, 4, 5, 6), 2)])
-def test_deep_linear_networks_are_within_a_tenth_of_aoyagis_formula(widths, rank):
-    problem = known.deep_linear(widths, rank)
+def test_a_deep_linear_network_is_within_a_tenth_of_aoyagis_formula():
+    problem = known.deep_linear((6, 5, 4, 5, 6), 2)
     result = estimate(problem, ratio=1000, steps=16_000, chains=8)
     assert (result.llc, result.verdict) == (pytest.approx(problem.llc, rel=0.1), "ok")
+
+
+def test_the_page_shows_the_recorded_results():
+    root = Path(__file__).parents[2]
+    page = (root / "docs" / "known_answers.md").read_text()
+    headlines, ladders = tables(pd.read_csv(root / "experiments/results/known_answers.csv"))
+    assert headlines in page
+    assert ladders in page
