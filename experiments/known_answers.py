@@ -30,7 +30,7 @@ NETWORKS = [  # widths, rank
 ]
 RATIOS = [10**power for power in range(1, 7)]  # nβ ÷ localization
 TINY, LARGE = 3, 5000  # weights
-SHOWN = ("llc", "stderr", "verdict", "r_hat", "ess", "acceptance", "distance", "note")
+SHOWN = ("llc", "stderr", "verdict", "r_hat", "ess", "acceptance", "distance")
 
 
 def problems() -> list[known.Problem]:

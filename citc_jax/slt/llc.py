@@ -12,6 +12,8 @@ from citc_jax.slt.diagnostics import mixing, standard_error
 NEAR_CEILING = 0.9
 """A draw is near the ceiling when it has risen this share of the way to the generic loss."""
 MAX_R_HAT = 1.1
+MAX_GROWTH = 1.1
+"""Of the distance from w*, between the halves of the kept draws. Free diffusion gives over 1.18."""
 BLOWN_UP = 20
 """A chain has diverged if three quarters of its draws pass this many times the largest LLC."""
 
@@ -68,15 +70,17 @@ def summarise(traces: Mapping[str, np.ndarray], scale: Scale, burn_in: int) -> L
             verdict="diverged", note=diverged, diverged=tuple(lost), ceiling=ceiling
         )
 
-    def mean_of(name: str) -> float:
-        if name not in traces:
+    def mean_of(name: str, first: int = burn_in, end: int | None = None) -> float:
+        if name not in traces or first == end:
             return math.nan
-        return float(np.delete(traces[name], list(lost), axis=0)[:, burn_in:].mean(dtype=float))
+        return float(np.delete(traces[name], list(lost), axis=0)[:, first:end].mean(dtype=float))
 
     llc, stderr = float(draws.mean()), float(standard_error(draws.mean(axis=1)))
     below, near = float(np.mean(draws < 0)), float(np.mean(draws >= NEAR_CEILING * ceiling))
     r_hat, ess, drift, drift_p_value = mixing(draws)
     drifting = drift_p_value < 0.01 and abs(drift) > abs(llc) / 10
+    middle = burn_in + draws.shape[1] // 2
+    travelling = mean_of("distance", middle) > MAX_GROWTH * mean_of("distance", end=middle)
     checks = [
         (bool(lost), "diverged", f"{diverged}; the estimate is from the others"),
         (
@@ -95,6 +99,7 @@ def summarise(traces: Mapping[str, np.ndarray], scale: Scale, burn_in: int) -> L
         (math.isnan(r_hat), "unconverged", "too few different draws are kept to judge them"),
         (r_hat > MAX_R_HAT, "unconverged", f"chains drift or disagree: R-hat is {r_hat:.2f}"),
         (drifting, "unconverged", f"the estimate moves by {drift:+.3g} between the two halves"),
+        (travelling, "ok", "the loss is steady, but the chains are still moving away from w*"),
     ]
     verdict, note = next(((name, why) for failed, name, why in checks if failed), ("ok", ""))
     return LLC(

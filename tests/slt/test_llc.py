@@ -75,3 +75,10 @@ def test_the_effective_sample_size_and_drift_of_known_series():
     autoregressive = signal.lfilter([1], [1, -0.9], noise)
     assert result(0.3 + autoregressive / 1e3).ess == pytest.approx(80_000 * 0.1 / 1.9, rel=0.15)
     assert result(np.linspace(0.3, 0.4, 1000) + NOISE).drift == pytest.approx(5, abs=0.1)
+
+
+@pytest.mark.parametrize(("relaxation", "noted"), [(1e6, True), (50, False)])
+def test_chains_that_still_diffuse_are_noted(relaxation, noted):
+    distance = np.tile(np.sqrt(1 - np.exp(-np.arange(1000) / relaxation)), (4, 1))
+    found = summarise({"loss": 0.3 + NOISE, "distance": distance}, Scale(0.2, 100), burn_in=500)
+    assert (found.verdict, "still moving" in found.note) == ("ok", noted)
