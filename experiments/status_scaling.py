@@ -1,6 +1,6 @@
 """Times `citc status`, as a whole process, on copies of a finished run. Prints CSV.
 
-python experiments/status_scaling.py RUN_DIR [--runs 1 500 1000 2000 4000]
+python experiments/status_scaling.py RUN_DIR [--runs 1 1000 2000 4000]
 """
 
 import argparse
@@ -37,7 +37,7 @@ def grow(sweep: Path, source: RunFolder, runs: int) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("run_dir", type=RunFolder)
-    parser.add_argument("--runs", type=int, nargs="+", default=[1, 500, 1000, 2000, 4000])
+    parser.add_argument("--runs", type=int, nargs="+", default=[1, 1000, 2000, 4000])
     options = parser.parse_args()
     print("runs,seconds")
     with tempfile.TemporaryDirectory() as sweep:

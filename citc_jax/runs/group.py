@@ -38,8 +38,8 @@ class Group:
             devices = tuple(jax.local_devices()[:runs])
             everywhere = dataclasses.replace(self.engine, devices=devices)
             estimator = dataclasses.replace(self.estimator, engine=everywhere)
-            self.estimator, self.layout = estimator.for_jobs(task, len(devices))
             each = math.ceil(min(runs, MAX_WIDTH) / len(devices))
+            self.estimator, self.layout = estimator.for_jobs(task, each * len(devices))
             self.width = len(devices) * min(each, self.layout.group or each)
 
     def advance(self, blocks: Sequence[Block]) -> list[tuple[Learner, Metrics]]:

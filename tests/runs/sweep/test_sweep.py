@@ -94,14 +94,17 @@ def test_vmapped_runs_at_different_steps_give_the_same_result(
     chex.assert_trees_all_close(curves(swept), curves(unbroken), atol=1e-5)
 
 
-def test_a_group_fits_its_budget(monkeypatch):
-    engine = backend.engine_and_task(preset_settings("smoke"))[0]
-    roomy = dataclasses.replace(engine, vmap_rows=4 * max(81, engine.min_batch))
-    monkeypatch.setattr(backend, "default_engine", lambda *_: roomy)
-    devices = jax.local_device_count()
-    assert group.Group(preset_settings("smoke"), 200).width == 4 * devices
-    huge = preset_settings("smoke").changed({"num_envs": 2**21})
-    assert group.Group(huge, 200).width == devices
+@pytest.mark.parametrize("count", [1, 2])
+def test_a_group_fills_every_accelerator_within_its_budget(count, monkeypatch):
+    smoke, devices = preset_settings("smoke"), jax.devices("cpu")[:count]
+    engine = backend.engine_and_task(smoke)[0]
+    rows = max(81, engine.min_batch)
+    accelerator = dataclasses.replace(engine, vmap_rows=4 * rows, devices=tuple(devices[:1]))
+    monkeypatch.setattr(backend, "default_engine", lambda *_: accelerator)
+    monkeypatch.setattr(jax, "local_devices", lambda: devices)
+    assert group.Group(smoke, 200).width == 4 * count
+    assert group.Group(smoke, 2).width == 2
+    assert group.Group(smoke.changed({"num_envs": 2**21}), 200).width == count
 
 
 def test_new_values_add_runs_and_compile_nothing(swept):
