@@ -20,7 +20,8 @@ def train_runs(
 
     `runs` is read only as places come free. A run that ends is closed, and then given to `ended`.
     """
-    waiting, room = iter(runs), 2 * group.width
+    waiting = iter(runs)
+    room = 2 * group.width if group.width > 1 else 1  # Enough to see the last few coming.
     active: list[Trainee] = []
     try:
         while True:

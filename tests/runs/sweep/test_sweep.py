@@ -2,6 +2,7 @@ import dataclasses
 import os
 import shutil
 import struct
+from pathlib import Path
 
 import chex
 import jax
@@ -242,3 +243,11 @@ def test_tensorboard_has_each_run_and_each_step_once(swept):
         )
         llc = logged.get_group("llc/1_published_alpha0.4_gamma0.9")["value"]
         np.testing.assert_allclose(llc, run.estimates()["llc"], 1e-6)
+
+
+def test_the_manuals_python_example_runs(tmp_path, monkeypatch):
+    page = (Path(__file__).parents[3] / "docs" / "sweeps.md").read_text()
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    exec(page.split("```python")[1].split("```")[0], names)
+    assert names["runs"]["state"].tolist() == ["done", "done"]
