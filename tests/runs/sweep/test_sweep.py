@@ -141,9 +141,12 @@ def test_a_killed_sweep_ends_as_an_unbroken_one(unbroken, tmp_path):
     assert kills.results(tmp_path) == kills.results(unbroken)
 
 
-def test_a_second_command_repeats_no_work(swept, capsys):
-    before = contents(swept)
-    assert execute(["sweep", f"--run_dir={swept}", *FLAGS, "--stages=train,estimate"]) == 0
+def test_a_second_command_repeats_only_the_report(swept, monkeypatch, capsys):
+    before, reported = contents(swept), []
+    monkeypatch.setattr(citc_jax, "report", reported.append)
+    for share in ([], ["--share=0/2"]):
+        assert execute(["sweep", f"--run_dir={swept}", *FLAGS, *share]) == 0
+    assert reported == [str(swept)]
     out, error = capsys.readouterr()
     assert "train: 0 updates left" in out
     assert "estimate: 0 checkpoints left" in out
