@@ -51,15 +51,15 @@ class Estimator:
     def for_jobs(self, task: Task, jobs: int) -> tuple["Estimator", Layout]:
         """This estimator and a layout, for `jobs` independent chains or seeds at once.
 
-        A lone job has all the devices. Else each stays on one, which vmaps as many of its jobs as
-        fit its budget.
+        A lone job has the engine's devices. Else jobs are spread over all local devices, each of
+        which vmaps as many as fit its budget.
         """
         devices = self.engine.devices
         if jobs == 1:
             return self, Layout(mesh_of(devices), group=1)
         fitting = self.engine.vmap_rows // max(self.chosen_rows(task), self.engine.min_batch)
         group = min(fitting, MAX_VMAPPED_STEPS // (self.num_envs * task.horizon))
-        layout = spread(jobs, devices, group)
+        layout = spread(jobs, jax.local_devices(), group)
         return replace(self, engine=replace(self.engine, devices=devices[:1])), layout
 
 

@@ -1,6 +1,5 @@
 """How runs that share a compiled program share the devices."""
 
-import dataclasses
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -35,12 +34,10 @@ class Group:
         self.layout, self.width = Layout(), 1
         # Runs too few to fill half the cores go one by one, each spread over all of them.
         if runs > max(1, len(self.engine.devices) // 2):
-            devices = tuple(jax.local_devices()[:runs])
-            everywhere = dataclasses.replace(self.engine, devices=devices)
-            estimator = dataclasses.replace(self.estimator, engine=everywhere)
-            each = math.ceil(min(runs, MAX_WIDTH) / len(devices))
-            self.estimator, self.layout = estimator.for_jobs(task, each * len(devices))
-            self.width = len(devices) * min(each, self.layout.group or each)
+            devices = min(jax.local_device_count(), runs)
+            each = math.ceil(min(runs, MAX_WIDTH) / devices)
+            self.estimator, self.layout = self.estimator.for_jobs(task, each * devices)
+            self.width = devices * min(each, self.layout.group or each)
 
     def advance(self, blocks: Sequence[Block]) -> list[tuple[Learner, Metrics]]:
         """Runs up to `width` blocks in one dispatch, and waits for their results."""
