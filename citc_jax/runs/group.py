@@ -34,7 +34,7 @@ class Group:
         self.layout, self.width = Layout(), 1
         # Runs too few to fill half the cores go one by one, each spread over all of them.
         if runs > max(1, len(self.engine.devices) // 2):
-            devices = min(jax.local_device_count(), runs)
+            devices = min(len(jax.local_devices()), runs)
             each = math.ceil(min(runs, MAX_WIDTH) / devices)
             self.estimator, self.layout = self.estimator.for_jobs(task, each * devices)
             self.width = devices * min(each, self.layout.group or each)
