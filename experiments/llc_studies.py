@@ -18,7 +18,9 @@ HERE = Path(__file__).parent
 DEMO_STEPS = {"1": 160, "2b": 560, "3": 1780}
 CORNER = {"llc_alpha": 0, "llc_gamma": 0.98}
 EXACT = {"protocol": "exact"}
-UNADJUSTED = CORNER | EXACT | {"sampler": "psgld", "chains": 3}
+SHORT = {"chains": 3, "chain_steps": 3000, "burn_in": 1500}
+PSGLD = CORNER | EXACT | SHORT | {"sampler": "psgld"}
+SGLD = PSGLD | {"sampler": "sgld", "step_size": 1e-5}  # pSGLD's step where gradients are small.
 
 STUDIES: dict[str, list[tuple[str, dict[str, Any]]]] = {
     "subsampling": [
@@ -28,14 +30,14 @@ STUDIES: dict[str, list[tuple[str, dict[str, Any]]]] = {
     "samplers": [
         ("paper", CORNER),
         ("paper", CORNER | EXACT | {"chain_steps": 3000}),
-        ("paper", UNADJUSTED | {"chain_steps": 3000, "burn_in": 1500}),
+        ("paper", PSGLD),
+        ("paper", SGLD | {"chains": 2}),
+        ("demo", CORNER | SHORT),
         ("demo", CORNER | EXACT | {"chain_steps": 3000, "burn_in": 500}),
-        ("demo", CORNER | {"chains": 3, "chain_steps": 4000}),
-        *(
-            ("demo", UNADJUSTED | {"step_size": size, "chain_steps": steps})
-            for size, steps in ((4e-6, 2000), (1e-6, 4000), (2.5e-7, 10_000))
-        ),
-        ("demo", EXACT | {"chains": 2, "chain_steps": 1400, "burn_in": 400}),
+        ("demo", PSGLD),
+        ("demo", PSGLD | {"step_size": 1e-5, "chain_steps": 1500, "burn_in": 500}),
+        ("demo", SGLD),
+        ("demo", EXACT | {"chains": 2, "chain_steps": 1000, "burn_in": 400}),
     ],
 }
 COLUMNS = [

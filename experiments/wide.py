@@ -17,13 +17,10 @@ from citc_jax.runs.checkpoints import Checkpoints
 from citc_jax.runs.folder import RunFolder
 
 SHAPES = [  # grid size, environments, horizon
-    (7, 96, 16),
     (7, 96_000, 64),
     (10, 9_600, 256),
     (13, 96, 64),
-    (13, 96_000, 256),
     (17, 960, 16),
-    (21, 96, 64),
     (21, 9_600, 64),
 ]
 COLUMNS = [

@@ -51,7 +51,7 @@ def study(
         steps = chosen_steps(folder, store, settings, checkpoints)
         wanted, (_, finished) = list(itertools.product(steps, parts or [WHOLE])), own_rows()
         if left := [pair for pair in wanted if pair not in finished]:
-            log.info("sampling at updates %s", ", ".join(map(str, dict(left))))
+            log.info("estimating the LLC at updates %s", ", ".join(map(str, dict(left))))
             with paced_chains(settings, sites=len(left)) as pacer:
                 for step, part in left:
                     site = sampling.site(store.restore(step).params, part)
