@@ -35,7 +35,6 @@ STUDIES: dict[str, list[tuple[str, dict[str, Any]]]] = {
         ("demo", CORNER | SHORT),
         ("demo", CORNER | EXACT | {"chain_steps": 3000, "burn_in": 500}),
         ("demo", PSGLD),
-        ("demo", PSGLD | {"step_size": 1e-5, "chain_steps": 1500, "burn_in": 500}),
         ("demo", SGLD),
         ("demo", EXACT | {"chains": 2, "chain_steps": 1000, "burn_in": 400}),
     ],

@@ -12,6 +12,8 @@ from citc_jax.slt.diagnostics import mixing, standard_error
 NEAR_CEILING = 0.9
 """A draw is near the ceiling when it has risen this share of the way to the generic loss."""
 MAX_R_HAT = 1.1
+MIN_TRUSTED_CHAINS = 4
+"""Fewer often agree by luck, so their error is at least what the effective sample size gives."""
 MAX_GROWTH = 1.1
 """Of the distance from w*, between the halves of the kept draws. Free diffusion gives over 1.18."""
 BLOWN_UP = 20
@@ -78,6 +80,8 @@ def summarise(traces: Mapping[str, np.ndarray], scale: Scale, burn_in: int) -> L
     llc, stderr = float(draws.mean()), float(standard_error(draws.mean(axis=1)))
     below, near = float(np.mean(draws < 0)), float(np.mean(draws >= NEAR_CEILING * ceiling))
     r_hat, ess, drift, drift_p_value = mixing(draws)
+    if 1 < len(draws) < MIN_TRUSTED_CHAINS:
+        stderr = float(np.fmax(stderr, draws.std() / math.sqrt(ess)))
     drifting = drift_p_value < 0.01 and abs(drift) > abs(llc) / 10
     middle = burn_in + draws.shape[1] // 2
     travelling = mean_of("distance", middle) > MAX_GROWTH * mean_of("distance", end=middle)

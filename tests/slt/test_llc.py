@@ -82,3 +82,8 @@ def test_chains_that_still_diffuse_are_noted(relaxation, noted):
     distance = np.tile(np.sqrt(1 - np.exp(-np.arange(1000) / relaxation)), (4, 1))
     found = summarise({"loss": 0.3 + NOISE, "distance": distance}, Scale(0.2, 100), burn_in=500)
     assert (found.verdict, "still moving" in found.note) == ("ok", noted)
+
+
+def test_two_chains_that_agree_by_luck_keep_an_honest_error():
+    twins = NOISE[:2] - NOISE[:2].mean(axis=1, keepdims=True)
+    assert result(0.3 + twins).stderr == pytest.approx(100 * 0.01 / np.sqrt(2000), rel=0.15)
