@@ -75,9 +75,8 @@ def _draw_over_training(axes: Axes, rows: pd.DataFrame, column: str, label: str)
     line = axes.errorbar(step, value, rows[f"{column}_stderr"], fmt="o-", ms=4, label=label)
     style.mark_verdicts(axes, step, value, rows["verdict"])
     axes.axhline(0, color="0.6", lw=0.6)
-    axes.set_xscale("symlog", linthresh=10, linscale=0.3)
+    style.update_axis(axes, 1.2 * step.max())
     axes.set_xlabel("update")
-    axes.xaxis.set_major_formatter("{x:,.0f}")
     return line
 
 

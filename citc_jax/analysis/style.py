@@ -84,7 +84,7 @@ def mark_verdicts(axes: Axes, x: pd.Series, y: pd.Series, verdicts: pd.Series) -
     """
     for verdict in sorted(set(verdicts) - {"ok"}):
         marker = VERDICT_MARKERS.get(verdict, "D")
-        style: dict[str, Any] = {"marker": marker, "ls": "", "mfc": "white", "mec": BLACK}
+        style: dict[str, Any] = {"marker": marker, "ls": "", "mfc": "white", "color": BLACK}
         style |= {"ms": 7, "zorder": 4, "clip_on": False, "in_layout": False}
         style["label"] = f"verdict: {verdict}"
         chosen = verdicts == verdict
