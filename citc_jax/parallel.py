@@ -19,6 +19,7 @@ class Layout(NamedTuple):
 
     mesh: Mesh | None = None  # from `mesh_of`; its devices share the jobs
     group: int | None = None  # the most jobs that one device vmaps together; None is no limit
+    in_turn: bool = False  # jobs go one by one, and each may use the whole mesh
 
     def place(self, tree: Tree) -> Tree:
         """A copy on every device, as jitted functions return their results."""
@@ -41,12 +42,9 @@ def spread(jobs: int, devices: Sequence[jax.Device], group: int) -> Layout:
 
 
 def map_jobs(job: Callable[..., Any], layout: Layout, jobs: Any, *shared: Any) -> Any:
-    """Stacks `job(own, *shared)` for each `own` on the first axis of the pytree `jobs`.
-
-    A lone job is left to share the devices as it likes.
-    """
+    """Stacks `job(own, *shared)` for each `own` on the first axis of the pytree `jobs`."""
     total = len(jax.tree.leaves(jobs)[0])
-    devices = layout.mesh.size if layout.mesh and total > 1 else 1
+    devices = layout.mesh.size if layout.mesh and not layout.in_turn else 1
     each = math.ceil(total / devices)
     size = min(layout.group or each, each)
     job, batch_size = jax.jit(job), size if size > 1 else None

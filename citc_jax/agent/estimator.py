@@ -48,15 +48,20 @@ class Estimator:
     def chosen_rows(self, task: Task) -> int:
         return self.rows(task)[self.chosen_path(task)]
 
+    def for_chains(self, task: Task, chains: int) -> tuple["Estimator", Layout]:
+        """As `for_jobs`, unless devices would idle that could share each chain's work."""
+        devices = self.engine.devices
+        divisible = self.chosen_rows(task) >= self.engine.min_batch * len(devices)
+        if chains == 1 or (chains % len(devices) and divisible):
+            return self, Layout(mesh_of(devices), group=1, in_turn=True)
+        return self.for_jobs(task, chains)
+
     def for_jobs(self, task: Task, jobs: int) -> tuple["Estimator", Layout]:
         """This estimator and a layout, for `jobs` independent chains or seeds at once.
 
-        A lone job has the engine's devices. Else jobs are spread over all local devices, each of
-        which vmaps as many as fit its budget.
+        Each job stays on one local device, which vmaps as many of its jobs as fit its budget.
         """
         devices = self.engine.devices
-        if jobs == 1:
-            return self, Layout(mesh_of(devices), group=1)
         fitting = self.engine.vmap_rows // max(self.chosen_rows(task), self.engine.min_batch)
         group = min(fitting, MAX_VMAPPED_STEPS // (self.num_envs * task.horizon))
         layout = spread(jobs, jax.local_devices(), group)

@@ -59,7 +59,7 @@ class Sampling:
             num_envs=settings.llc_num_envs,
             random_goals=None if self.exact else settings.llc_goals or None,
             path="table" if self.exact else settings.path,
-        ).for_jobs(self.task, settings.chains * len(variants))
+        ).for_chains(self.task, settings.chains * len(variants))
 
     def site(self, params: Params, part: str = WHOLE) -> Site:
         """Chains that move `part` of the weights."""

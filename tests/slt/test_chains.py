@@ -120,9 +120,9 @@ def test_seeds_share_no_chains_and_more_chains_leave_the_first_alone():
     chex.assert_trees_all_close(losses(0, 6)[:5], five, rtol=1e-4)
 
 
-@pytest.mark.parametrize("group", [1, 2, None])
-def test_neither_layout_nor_block_size_changes_the_draws(group):
-    found = losses(0, 5, layout=Layout(mesh_of(jax.devices()), group), block=250)
+@pytest.mark.parametrize(("group", "in_turn"), [(1, False), (2, False), (None, False), (1, True)])
+def test_neither_layout_nor_block_size_changes_the_draws(group, in_turn):
+    found = losses(0, 5, layout=Layout(mesh_of(jax.devices()), group, in_turn), block=250)
     chex.assert_trees_all_close(found, losses(0, 5), rtol=1e-4)
 
 
