@@ -3,9 +3,9 @@
 import pandas as pd
 
 from citc_jax.analysis.survival import CENSORED, SKIPPED, phase_entries
+from citc_jax.runs.folder import DIAGNOSTICS
 
 _FIGURES = ["llc", "llc_stderr", "llc_regret", "llc_ceiling", "ceiling_share", "r_hat"]
-_DIAGNOSTICS = ["ess", "drift", "distance", "acceptance", "diverged_chains"]  # Shown if known.
 
 
 def phase_table(metrics: pd.DataFrame) -> pd.DataFrame:
@@ -27,5 +27,5 @@ def estimate_table(estimates: pd.DataFrame, metrics: pd.DataFrame) -> pd.DataFra
 
 def estimate_columns(estimates: pd.DataFrame) -> list[str]:
     """The columns that say what an estimate came to, and how far to trust it."""
-    measured = [name for name in _DIAGNOSTICS if name in estimates and estimates[name].count()]
+    measured = [name for name in DIAGNOSTICS if name in estimates and estimates[name].count()]
     return ["step", "phase", *_FIGURES, *measured, "verdict", "note"]

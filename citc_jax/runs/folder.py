@@ -27,7 +27,8 @@ _TEXT_COLUMNS = (
     "part",
     "checkpoint",
 )
-_DIAGNOSTICS = ("ess", "drift", "distance", "acceptance", "diverged_chains")
+DIAGNOSTICS = ("ess", "drift", "distance", "acceptance", "diverged_chains")
+"""The columns of an estimate that older tables lack."""
 
 
 class RunFolder:
@@ -114,9 +115,9 @@ class RunFolder:
         """`llc.csv` or another table of estimates, or else a table with no rows."""
         file = file or self.llc_file
         columns = ["step", "llc", "llc_stderr", "verdict", "traces", *Settings().estimation()]
-        optional = IMPLIED | dict.fromkeys(_DIAGNOSTICS, math.nan)
+        optional = IMPLIED | dict.fromkeys(DIAGNOSTICS, math.nan)
         if not file.exists():
-            return pd.DataFrame(columns=[*columns, *_DIAGNOSTICS])
+            return pd.DataFrame(columns=[*columns, *DIAGNOSTICS])
         table = _read_table(file, [column for column in columns if column not in optional])
         return table.assign(**{name: optional[name] for name in optional if name not in table})
 
