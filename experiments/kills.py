@@ -16,10 +16,10 @@ from pathlib import Path
 import jax
 
 import citc_jax
+from citc_jax.runs.backend import shapes_of
 from citc_jax.runs.checkpoints import Checkpoints
 from citc_jax.runs.files import digest, read_arrays
 from citc_jax.runs.folder import find_runs
-from citc_jax.world.grid import World
 
 FLAGS = ["--preset=smoke", "--alphas=0,0.4", "--seeds=0-2", "--stages=train,estimate"]
 
@@ -65,7 +65,7 @@ def results(path: Path) -> dict[str, str]:
             found[f"{name}/{file.name}"] = file.read_text()
         for file in [*run.policies.glob("[!.]*"), *run.chains.glob("*.npz")]:
             found[f"{name}/{file.name}"] = digest(read_arrays(file).values())
-        store = Checkpoints(run, World(run.settings().grid_size))
+        store = Checkpoints(run, shapes_of(run.settings()))
         for step in store.steps():
             found[f"{name}/{step}"] = digest(jax.tree.leaves(store.restore(step)))
     return found

@@ -23,6 +23,7 @@ from citc_jax.slt.free_energy import critical_sample_size
 from citc_jax.slt.volume import VolumeScaling, volume_scaling
 from citc_jax.world.dynamics import after_each_action, tabulate_dynamics
 from citc_jax.world.grid import DOWN, LEFT, NUM_ACTIONS, RIGHT, UP, World
+from citc_jax.world.optimal import shortest_paths
 from citc_jax.world.regret import exact_regret
 from citc_jax.world.task import Task, make_task
 
@@ -51,7 +52,7 @@ def mixture(s: jax.Array, p: jax.Array, q: jax.Array) -> jax.Array:
     by_previous = [horizontal, vertical, horizontal, vertical, [RIGHT, LEFT, UP, UP]]
     habit = jax.nn.one_hot(np.transpose(by_previous), NUM_ACTIONS)
 
-    next_cell, _, distance = tabulate_dynamics(WORLD)
+    next_cell, distance = tabulate_dynamics(WORLD).next_cell, shortest_paths(WORLD)
     towards = jax.nn.softmax(
         jnp.zeros(next_cell.shape),
         where=after_each_action(distance, next_cell) <= np.maximum(distance - 1, 0)[..., None],

@@ -12,7 +12,7 @@ import time
 import citc_jax
 from citc_jax.agent.estimator import Estimator
 from citc_jax.bench.table import update_seconds
-from citc_jax.runs.backend import engine_and_task
+from citc_jax.runs.backend import engine_and_task, shapes_of
 from citc_jax.runs.checkpoints import Checkpoints
 from citc_jax.runs.folder import RunFolder
 
@@ -55,9 +55,11 @@ def measure(run_dir: str, grid: int, envs: int, horizon: int) -> list[str]:
     times.append(time.perf_counter() - start)
 
     folder = RunFolder(run_dir)
-    engine, task = engine_and_task(folder.settings())
+    engine, task = engine_and_task(settings := folder.settings())
     estimator = Estimator(engine=engine, num_envs=envs)
-    update = update_seconds(Checkpoints(folder, task.world).restore(2).params, task, estimator)
+    update = update_seconds(
+        Checkpoints(folder, shapes_of(settings)).restore(2).params, task, estimator
+    )
     head = [str(grid), f"{envs:,}", str(horizon), estimator.chosen_path(task), f"{update:.3g}"]
     return head + [f"{seconds:.1f}" for seconds in times]
 

@@ -1,5 +1,6 @@
 """Independent answers, in plain float64 NumPy. Nothing here calls the package."""
 
+import functools
 import itertools
 import json
 from pathlib import Path
@@ -81,3 +82,26 @@ def written_out_policy(side, phase):
         allowed = np.array(allowed if any(allowed) else [1, 1, 0, 0], float)
         table[goal, cell] = allowed / allowed.sum()
     return table
+
+
+def any_regret(starts, step, policy, actions, gamma, horizon):
+    """In any world, by recursion. `starts` maps states to weights, and `policy` takes a state and
+    a previous action. `step` gives the next state, or None at the end, and the reward."""
+
+    @functools.cache
+    def value(state, previous, left, best):
+        if state is None or not left:
+            return 0.0
+        results = (step(state, action) for action in range(actions))
+        returns = [r + gamma * value(to, a, left - 1, best) for a, (to, r) in enumerate(results)]
+        return max(returns) if best else float(np.dot(policy(state, previous), returns))
+
+    regrets = [value(s, actions, horizon, True) - value(s, actions, horizon, False) for s in starts]
+    return np.average(regrets, weights=list(starts.values()))
+
+
+def maze_step(state, action):
+    """A state is the open squares, the cheese's and the mouse's."""
+    squares, cheese, (row, column) = state
+    to = row + MOVES[action][0], column + MOVES[action][1]
+    return (None, 1) if to == cheese else ((squares, cheese, to) if to in squares else state, 0)

@@ -1,21 +1,24 @@
-"""How the network is run on a kind of hardware. No choice here changes a result beyond rounding."""
+"""A network, and how it is run on a kind of hardware. The how changes results only by rounding."""
 
 import functools
+import math
 from dataclasses import dataclass
 
 import jax
 from jax.sharding import NamedSharding, PartitionSpec
+from jax.typing import ArrayLike
 
 from citc_jax.agent.lowering import Dense, Lowering, Native, Products
-from citc_jax.agent.network import Params, PolicyNetwork
+from citc_jax.agent.network import PAPER_NETWORK, Network, Params
 from citc_jax.parallel import Layout, Tree, mesh_of
-from citc_jax.world.grid import State, World
+from citc_jax.world.indexed import AnyState, IndexedWorld
 
 
 @dataclass(frozen=True)
 class Engine:
     """A static argument of jitted functions. A *row* is one observation."""
 
+    network: Network
     lowering: Lowering
     precision: str  # of matrix products, as `jax.default_matmul_precision` names it
     capacity: int  # the most rows whose activations are held at once
@@ -35,21 +38,25 @@ class Engine:
         return jax.lax.with_sharding_constraint(tree, NamedSharding(mesh_of(self.devices), spec))
 
     @functools.partial(jax.jit, static_argnums=(0, 1))
-    def logits(self, world: World, params: Params, states: State, previous: jax.Array) -> jax.Array:
+    def logits(
+        self, world: IndexedWorld, params: Params, states: AnyState, previous: ArrayLike
+    ) -> jax.Array:
         """[row, k, action], from states [row] and previous actions [row, k]."""
-        network = PolicyNetwork(lowering=self.lowering)
         with jax.default_matmul_precision(self.precision):
-            observations = jax.vmap(world.observe)(states)
-            return jax.numpy.asarray(network.apply({"params": params}, observations, previous))
+            observations, previous = jax.vmap(world.observe)(states), jax.numpy.asarray(previous)
+            return self.network.apply(params, world, observations, previous, self.lowering)
 
 
-def default_engine(world: World, precision: str = "float32") -> Engine:
+def default_engine(
+    world: IndexedWorld, precision: str = "float32", network: Network = PAPER_NETWORK
+) -> Engine:
     """The fastest known engine for JAX's current back end."""
     devices = tuple(jax.local_devices())
     platform = devices[0].platform
     if platform == "cpu":
         # Work stays small enough for a core's cache. Every precision is float32 here.
         return Engine(
+            network,
             Products(),
             "highest",
             capacity=256,
@@ -59,9 +66,11 @@ def default_engine(world: World, precision: str = "float32") -> Engine:
             devices=devices,
         )
     # Dense matrices grow as the side's fourth power, so large grids keep XLA's convolutions.
-    dense = platform == "gpu" and world.size <= 17
-    capacity = 2**23 // world.size**2 // 256 * 256  # About 4 GB of activations.
+    area = max(math.prod(world.observation_shape[:2]), 16)
+    dense = platform == "gpu" and area <= 17**2
+    capacity = max(2**23 // area // 256, 1) * 256  # About 4 GB of the paper's activations.
     return Engine(
+        network,
         Dense() if dense else Native(),
         "tensorfloat32" if precision == "tf32" else "highest",
         capacity=capacity,

@@ -26,12 +26,13 @@ class Estimator:
 
     engine: Engine
     num_envs: int
-    random_goals: int | None = None  # draw this many goals beside the first; None uses them all
+    random_goals: int | None = None  # draw this many beside the heaviest; None uses them all
     path: str = "auto"  # `table`, `per_step`, or `auto` for the cheaper
+    new_levels: bool = False  # play a new maze in each episode, not the held-out ones
 
     def num_goals(self, task: Task) -> int:
         """How many goals one estimate plays."""
-        available = len(task.goals.cells)
+        available = len(task.goals.indices)
         return available if self.random_goals is None else min(available, 1 + self.random_goals)
 
     def rows(self, task: Task) -> dict[str, int]:
@@ -42,6 +43,8 @@ class Estimator:
         }
 
     def chosen_path(self, task: Task) -> str:
+        if self.new_levels:
+            return "per_step"
         rows = self.rows(task)
         return min(rows, key=rows.__getitem__) if self.path == "auto" else self.path
 
@@ -69,7 +72,7 @@ class Estimator:
 
 
 class Estimate(NamedTuple):
-    regret: jax.Array  # float32 []: unbiased for G(w)
+    regret: jax.Array  # float32 []: unbiased for G(w); NaN in new mazes, which are not solved
     gradient: Params  # −∇(equation 9)
     goals: Goals  # the start distribution that was played
     episodes: Episodes
@@ -85,19 +88,20 @@ def estimate_regret(key: jax.Array, params: Params, task: Task, estimator: Estim
     """
     world, goals = task.world, task.goals
     play_key, goal_key = jax.random.split(key)
-    if estimator.num_goals(task) < len(goals.cells):
+    if estimator.num_goals(task) < len(goals.indices):
         goals = subsample_goals(goal_key, goals, estimator.num_goals(task) - 1)
     if estimator.chosen_path(task) == "table":
-        actor = tabulated_actor(params, world, goals.cells, estimator.engine)
+        actor = tabulated_actor(params, world, goals.indices, estimator.engine)
     else:
-        actor = per_step_actor(params, world, estimator.engine)
+        actor = per_step_actor(params, world, estimator.engine, task.horizon, estimator.num_envs)
 
-    episodes = play(play_key, task, goals, actor.policy, estimator.num_envs)
+    source = None if estimator.new_levels else goals
+    episodes = play(play_key, task, source, actor.policy, estimator.num_envs)
     if actor.table is not None:
         episodes = estimator.engine.arrange(episodes, P(None, AXIS))
     starts = jax.tree.map(lambda x: x[0], episodes.state)
     to_go = rewards_to_go(episodes.reward, task.gamma)
-    best = task.best_return[world.cell_at(starts.cheese), world.cell_at(starts.mouse)]
+    best = jnp.nan if estimator.new_levels else task.best_return[world.locate(starts)]
     return Estimate(
         regret=jnp.mean(best - to_go[0]),
         gradient=actor.score(episodes, -to_go / estimator.num_envs),

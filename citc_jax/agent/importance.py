@@ -1,4 +1,4 @@
-"""The regret of one policy, from stored trajectories of others (equation 5)."""
+"""The regret of one gridworld policy, from stored trajectories of others (equation 5)."""
 
 import functools
 from typing import NamedTuple
@@ -13,8 +13,8 @@ from citc_jax.agent.network import Params
 from citc_jax.agent.policy import tabulated_actor
 from citc_jax.agent.rollout import Episodes, Policy, play, rewards_to_go
 from citc_jax.errors import UserError
-from citc_jax.world.dynamics import tabulate_dynamics
-from citc_jax.world.grid import State
+from citc_jax.world.indexed import AnyState, flatten_batch
+from citc_jax.world.optimal import shortest_paths
 from citc_jax.world.regret import table_shape
 from citc_jax.world.task import Task
 
@@ -72,7 +72,7 @@ def network_importance_regret(
 ) -> tuple[WeightedRegret, Params]:
     """G_n at the network's weights, and its gradient (equation 16), in bounded memory."""
     world = data.task.world
-    actor = tabulated_actor(params, world, data.task.goals.cells, engine or default_engine(world))
+    actor = tabulated_actor(params, world, data.task.goals.indices, engine or default_engine(world))
     estimate = _weigh(data, actor.policy)
     weights = jnp.where(data.episodes.state.done, 0, estimate.terms / len(estimate.terms))
     return estimate, actor.score(data.episodes, weights)
@@ -89,7 +89,7 @@ def _weigh(data: Trajectories, policy: Policy) -> WeightedRegret:
 
 def _log_taken(policy: Policy, episodes: Episodes) -> jax.Array:
     """[time, episode]: log π of each action, and 0 once the episode has ended."""
-    steps = jax.tree.map(jnp.ravel, episodes)
+    steps = flatten_batch(episodes)
     taken = jnp.take_along_axis(policy(steps.state, steps.previous), steps.action[:, None], axis=1)
     taken = jnp.where(episodes.state.done, 1, taken.reshape(episodes.action.shape))
     # The inner `where` keeps the gradient finite at an impossible action.
@@ -98,10 +98,10 @@ def _log_taken(policy: Policy, episodes: Episodes) -> jax.Array:
 
 def _regret(task: Task, episodes: Episodes) -> jax.Array:
     """[episode]. It is exactly 0 on a shortest path, as assumption 2.2 asks, despite rounding."""
-    goal, cell = map(task.world.cell_at, (episodes.state.cheese[0], episodes.state.mouse[0]))
+    goal, cell = (x[0] for x in task.world.locate(episodes.state))
     shortfall = task.best_return[goal, cell] - rewards_to_go(episodes.reward, task.gamma)[0]
     arrival = jnp.arange(1, task.horizon + 1) @ episodes.reward.astype(jnp.int32)
-    fewest = jnp.asarray(tabulate_dynamics(task.world).distance)[goal, cell]
+    fewest = jnp.asarray(shortest_paths(task.world))[goal, cell]
     return jnp.where(arrival == fewest, 0, jnp.maximum(shortfall, 0))
 
 
@@ -111,7 +111,7 @@ def _table_policy(task: Task, table: jax.Array) -> Policy:
             f"this task's policy table has shape {table_shape(task)}, not {table.shape}"
         )
 
-    def policy(state: State, previous: jax.Array) -> jax.Array:
-        return table[task.world.cell_at(state.cheese), task.world.cell_at(state.mouse), previous]
+    def policy(state: AnyState, previous: jax.Array) -> jax.Array:
+        return table[*task.world.locate(state), previous]
 
     return policy

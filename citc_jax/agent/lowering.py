@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from citc_jax.agent.pooling import max_pool
+from citc_jax.agent.pooling import max_pool, mean_pool
 from citc_jax.agent.toom_cook import toom_cook
 
 ALIGNMENT = 16
@@ -31,6 +31,9 @@ class Lowering(Protocol):
     def pool(self, x: jax.Array) -> jax.Array:
         """A 3 × 3 maximum with stride 2, padded `SAME`."""
 
+    def mean_pool(self, x: jax.Array) -> jax.Array:
+        """The same with a mean, padded with zeros."""
+
     def flatten(self, x: jax.Array) -> jax.Array:
         """[batch, H·W·C] from feature maps."""
 
@@ -48,6 +51,9 @@ class Native:
 
     def pool(self, x: jax.Array) -> jax.Array:
         return lax.reduce_window(x, -np.inf, lax.max, (1, 3, 3, 1), (1, 2, 2, 1), "SAME")
+
+    def mean_pool(self, x: jax.Array) -> jax.Array:
+        return lax.reduce_window(x, 0.0, lax.add, (1, 3, 3, 1), (1, 2, 2, 1), "SAME") / 9
 
     def flatten(self, x: jax.Array) -> jax.Array:
         return x.reshape(len(x), -1)
@@ -88,6 +94,9 @@ class Products:
 
     def pool(self, x: jax.Array) -> jax.Array:
         return max_pool(max_pool(x, 1), 0)
+
+    def mean_pool(self, x: jax.Array) -> jax.Array:
+        return mean_pool(mean_pool(x, 1), 0)
 
     def flatten(self, x: jax.Array) -> jax.Array:
         return x.reshape(-1, x.shape[-1]).T

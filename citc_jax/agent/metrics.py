@@ -8,13 +8,12 @@ import optax
 from citc_jax.agent.engine import Engine
 from citc_jax.agent.network import Params
 from citc_jax.agent.policy import policy_table
-from citc_jax.world.grid import NO_ACTION
-from citc_jax.world.phases import phase_distances
+from citc_jax.world.phases import DISTANCES, phase_distances
 from citc_jax.world.regret import exact_regret
 from citc_jax.world.task import Task
 
 Metrics = dict[str, jax.Array]
-METRICS = ("regret", "distance_1", "distance_2a", "distance_2b", "distance_3", "weight_norm")
+METRICS = ("regret", *DISTANCES, "weight_norm")
 
 
 @jax.jit
@@ -22,7 +21,7 @@ def table_metrics(params: Params, task: Task, table: jax.Array) -> Metrics:
     """The `METRICS` of weights whose policy table is at hand."""
     return {
         "regret": exact_regret(task, table),
-        **phase_distances(task.world, table[:, :, NO_ACTION]),
+        **phase_distances(task, table[:, :, task.world.no_action]),
         "weight_norm": optax.tree.norm(params),
     }
 

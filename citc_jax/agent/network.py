@@ -1,8 +1,10 @@
-"""The policy network of appendix D."""
+"""The policy network of appendix D, and its variants."""
 
 import functools
 import math
-from typing import Any
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Protocol
 
 import chex
 import flax.linen as nn
@@ -10,13 +12,21 @@ import jax
 import jax.numpy as jnp
 
 from citc_jax.agent.lowering import Lowering, Native
-from citc_jax.world.grid import NUM_ACTIONS, World
+from citc_jax.errors import UserError
+from citc_jax.world.grid import NUM_ACTIONS
+from citc_jax.world.indexed import IndexedWorld
 
 Params = dict[str, Any]
 """Nested dictionaries of float32 arrays, named as in a weights file."""
 
 BLOCK_CHANNELS = (16, 32, 32)
 WIDTH = 256
+ACTIVATIONS: dict[str, Callable[[jax.Array], jax.Array]] = {
+    "relu": nn.relu,
+    "gelu": nn.gelu,
+    "silu": nn.silu,
+    "tanh": jnp.tanh,
+}
 
 
 class Weights(nn.Module):
@@ -39,10 +49,14 @@ class Weights(nn.Module):
 
 
 class Block(nn.Module):
-    """A convolution, a pool and two residual blocks."""
+    """A convolution, a pool and two residual blocks.
+
+    A smooth activation goes with a pool that averages, so that the network is analytic.
+    """
 
     inputs: int
     channels: int
+    activation: str
     initialiser: str
     lowering: Lowering
 
@@ -52,15 +66,16 @@ class Block(nn.Module):
             shape = (3, 3, self.channels if index else self.inputs, self.channels)
             return Weights(shape, self.initialiser, name=f"conv{index}")()
 
-        conv = self.lowering.conv
-        x = self.lowering.pool(conv(x, *weights(0)))
+        conv, activate = self.lowering.conv, ACTIVATIONS[self.activation]
+        pool = self.lowering.pool if self.activation == "relu" else self.lowering.mean_pool
+        x = pool(conv(x, *weights(0)))
         for first in (1, 3):
-            x = x + conv(nn.relu(conv(nn.relu(x), *weights(first))), *weights(first + 1))
+            x = x + conv(activate(conv(activate(x), *weights(first))), *weights(first + 1))
         return x
 
 
 class PolicyNetwork(nn.Module):
-    """Logits [batch, k, action] from observations [batch, H, W, C] and previous actions [batch, k].
+    """Logits [batch, k, action] from observations [batch, ...] and previous actions [batch, k].
 
     An observation's k previous actions share its pass through the convolutions. A batch of one
     row of previous actions serves every observation.
@@ -68,37 +83,98 @@ class PolicyNetwork(nn.Module):
 
     initialiser: str = "uniform"
     lowering: Lowering = Native()
+    num_actions: int = NUM_ACTIONS
+    convolutional: bool = True  # without its blocks, it is an MLP with two hidden layers
+    activation: str = "relu"
 
     @nn.compact
     def __call__(self, observations: jax.Array, previous_actions: jax.Array) -> jax.Array:
-        chex.assert_rank([observations, previous_actions], [4, 2])
+        chex.assert_rank(previous_actions, 2)
+        activate, actions = ACTIVATIONS[self.activation], self.num_actions
 
         def weights(name: str, inputs: int, outputs: int) -> tuple[jax.Array, jax.Array]:
             return Weights((inputs, outputs), self.initialiser, name=name)()
 
-        x, inputs = self.lowering.arrange(observations), observations.shape[-1]
-        for index, channels in enumerate(BLOCK_CHANNELS):
-            x = Block(inputs, channels, self.initialiser, self.lowering, name=f"block{index}")(x)
-            inputs = channels
-        x = self.lowering.flatten(nn.relu(x))
+        if self.convolutional:
+            x, inputs = self.lowering.arrange(observations), observations.shape[-1]
+            for index, channels in enumerate(BLOCK_CHANNELS):
+                shared = self.activation, self.initialiser, self.lowering
+                x, inputs = Block(inputs, channels, *shared, name=f"block{index}")(x), channels
+            x = self.lowering.flatten(activate(x))
+        else:
+            x = observations.reshape(len(observations), -1)
 
         kernel, bias = weights("embed", x.shape[-1], WIDTH)
-        x = nn.relu(x @ kernel + bias)
+        x = activate(x @ kernel + bias)
         # Two products in place of a concatenation, so that previous actions share the large one.
-        kernel, bias = weights("hidden", WIDTH + NUM_ACTIONS, WIDTH)
-        previous = jax.nn.one_hot(previous_actions, NUM_ACTIONS)
-        x = nn.relu((x @ kernel[:WIDTH])[:, None] + (previous @ kernel[WIDTH:] + bias))
-        kernel, bias = weights("logits", WIDTH, NUM_ACTIONS)
+        kernel, bias = weights("hidden", WIDTH + actions, WIDTH)
+        previous = jax.nn.one_hot(previous_actions, actions)
+        x = activate((x @ kernel[:WIDTH])[:, None] + (previous @ kernel[WIDTH:] + bias))
+        kernel, bias = weights("logits", WIDTH, actions)
         return x @ kernel + bias
 
 
-@functools.partial(jax.jit, static_argnums=(1, 2))
-def init_params(key: jax.Array, world: World, initialiser: str = "uniform") -> Params:
+class Network(Protocol):
+    """A hashable description of a network, which takes its sizes from a world."""
+
+    def init(self, key: jax.Array, world: IndexedWorld, initialiser: str) -> Params: ...
+
+    def apply(
+        self,
+        params: Params,
+        world: IndexedWorld,
+        observations: jax.Array,
+        previous: jax.Array,
+        lowering: Lowering,
+    ) -> jax.Array:
+        """Logits, in the shapes of `PolicyNetwork`."""
+
+
+@dataclass(frozen=True)
+class BuiltIn:
+    convolutional: bool = True
+    activation: str = "relu"
+
+    def init(self, key: jax.Array, world: IndexedWorld, initialiser: str) -> Params:
+        shape = world.observation_shape
+        if self.convolutional and not (len(shape) == 3 and shape[0] == shape[1]):
+            raise UserError(f"network=conv needs observations [side, side, channel], not {shape}")
+        module = self._module(world, initialiser=initialiser)
+        return module.init(key, example_observations(world, 1), jnp.zeros((1, 1), int))["params"]
+
+    def apply(
+        self,
+        params: Params,
+        world: IndexedWorld,
+        observations: jax.Array,
+        previous: jax.Array,
+        lowering: Lowering,
+    ) -> jax.Array:
+        module = self._module(world, lowering=lowering)
+        return jnp.asarray(module.apply({"params": params}, observations, previous))
+
+    def _module(self, world: IndexedWorld, **more: Any) -> PolicyNetwork:
+        return PolicyNetwork(num_actions=world.num_actions, **vars(self), **more)
+
+
+PAPER_NETWORK = BuiltIn()
+
+
+@functools.partial(jax.jit, static_argnums=(1, 2, 3))
+def init_params(
+    key: jax.Array,
+    world: IndexedWorld,
+    initialiser: str = "uniform",
+    network: Network = PAPER_NETWORK,
+) -> Params:
     """Fresh weights: `uniform` is PyTorch's default, and `lecun` is Flax's."""
-    observations = jax.vmap(world.observe)(world.states_of(jnp.zeros(1, int)))
-    return PolicyNetwork(initialiser).init(key, observations, jnp.zeros((1, 1), int))["params"]
+    return network.init(key, world, initialiser)
 
 
-def param_shapes(world: World) -> Params:
+def param_shapes(world: IndexedWorld, network: Network = PAPER_NETWORK) -> Params:
     """The shape and type of each weight, without computing any."""
-    return jax.eval_shape(lambda: init_params(jax.random.key(0), world))
+    return jax.eval_shape(lambda: init_params(jax.random.key(0), world, "uniform", network))
+
+
+def example_observations(world: IndexedWorld, count: int) -> jax.Array:
+    return jax.vmap(world.observe)(world.state_at(*jnp.zeros((2, count), int)))

@@ -1,4 +1,4 @@
-"""The network as a policy: looked up in a table, or called at every step.
+"""The network as a policy: looked up in a table, or called step by step.
 
 Both forms give the action probabilities for rollouts, and the gradient of a weighted sum of the
 log-probabilities of the actions taken.
@@ -6,89 +6,119 @@ log-probabilities of the actions taken.
 
 import functools
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from citc_jax.agent.engine import Engine
 from citc_jax.agent.network import Params
-from citc_jax.agent.rollout import Episodes, Policy
-from citc_jax.agent.rows import map_rows, pull_rows, vjp_rows
-from citc_jax.world.grid import NO_ACTION, NUM_ACTIONS, State, World
+from citc_jax.agent.rollout import Episodes, Remembering
+from citc_jax.agent.rows import RowFunction, map_needed_rows, pull_rows, vjp_rows
+from citc_jax.world.indexed import AnyState, IndexedWorld, flatten_batch, lookup
 
 
 class Actor(NamedTuple):
-    policy: Policy
+    policy: Any  # a `Policy`, or on the per-step path a `Remembering` one
     # From episodes and weights [time, env] to ∇ Σ weight · log π(action | state, previous).
     score: Callable[[Episodes, jax.Array], Params]
     table: jax.Array | None  # the policy table of the goals in play, if one was made
 
 
+class Visits(NamedTuple):
+    """What the per-step path remembers of each episode."""
+
+    time: jax.Array  # int32 []
+    cells: jax.Array  # int32 [time, env]
+    logits: jax.Array  # [time, env, previous action, action], at the first visit to each cell
+
+
 def tabulate(
-    params: Params, world: World, goals: jax.Array, engine: Engine
+    params: Params, world: IndexedWorld, goals: jax.Array, engine: Engine
 ) -> tuple[jax.Array, Callable[[jax.Array], Params]]:
     """The policy table of `goals`, and the map from weights of its shape to ∇ Σ weight · log π."""
-
-    def logits(params: Params, states: State) -> jax.Array:
-        return engine.logits(world, params, states, jnp.arange(NO_ACTION + 1)[None])
-
-    outputs, pull = vjp_rows(logits, params, world.states_of(goals), engine)
-    table = jax.nn.softmax(outputs.reshape(-1, NUM_ACTIONS))
+    outputs, pull = vjp_rows(_all_logits(world, engine), params, world.states_of(goals), engine)
+    table = jax.nn.softmax(outputs.reshape(-1, world.num_actions))
 
     def score(weights: jax.Array) -> Params:
         return pull(_through_softmax(table, weights.reshape(table.shape)).reshape(outputs.shape))
 
-    return table.reshape(len(goals), world.num_cells, -1, NUM_ACTIONS), score
+    return table.reshape(len(goals), world.num_cells, -1, world.num_actions), score
 
 
-def tabulated_actor(params: Params, world: World, goals: jax.Array, engine: Engine) -> Actor:
+def tabulated_actor(params: Params, world: IndexedWorld, goals: jax.Array, engine: Engine) -> Actor:
     """Runs the network once on each state of `goals`, however often episodes visit it."""
     table, score_table = tabulate(params, world, goals, engine)
-    by_row = table.reshape(-1, NUM_ACTIONS)
-    slots = jnp.zeros(world.size**2, jnp.int32)
-    slots = slots.at[world.state_at(goals, goals).cheese].set(jnp.arange(len(goals)))
+    actions = world.num_actions
+    slots = jnp.zeros(world.num_goals, jnp.int32).at[goals].set(jnp.arange(len(goals)))
 
-    def row(state: State, previous: jax.Array) -> jax.Array:
-        slot = jnp.take(slots, state.cheese, mode="clip")
-        return (slot * world.num_cells + world.cell_at(state.mouse)) * (NO_ACTION + 1) + previous
+    def row(state: AnyState, previous: jax.Array) -> jax.Array:
+        goal, cell = world.locate(state)
+        return (lookup(slots, goal) * world.num_cells + cell) * (actions + 1) + previous
 
-    def policy(state: State, previous: jax.Array) -> jax.Array:
-        return jnp.take(by_row, row(state, previous), axis=0, mode="clip")
+    def policy(state: AnyState, previous: jax.Array) -> jax.Array:
+        return lookup(table.reshape(-1, actions), row(state, previous))
 
     def score(episodes: Episodes, weights: jax.Array) -> Params:
-        entries = row(episodes.state, episodes.previous) * NUM_ACTIONS + episodes.action
+        entries = row(episodes.state, episodes.previous) * actions + episodes.action
         entries = jnp.where(weights == 0, table.size, entries)  # Dropped, to spare a GPU's atomics.
         return score_table(jnp.zeros(table.size).at[entries].add(weights, mode="drop"))
 
     return Actor(policy, score, table)
 
 
-def per_step_actor(params: Params, world: World, engine: Engine) -> Actor:
-    """Runs the network on every step of every episode."""
+def per_step_actor(
+    params: Params, world: IndexedWorld, engine: Engine, horizon: int, num_envs: int
+) -> Actor:
+    """Runs the network as episodes go: once on each state that an episode visits before its end."""
+    logits, envs = _all_logits(world, engine), jnp.arange(num_envs)
+    shape = horizon, num_envs, world.num_actions + 1, world.num_actions
 
-    def logits(params: Params, rows: tuple[State, jax.Array]) -> jax.Array:
-        states, previous = rows
-        return engine.logits(world, params, states, previous[:, None])[:, 0]
+    def act(visits: Visits, state: AnyState, previous: jax.Array) -> tuple[Visits, jax.Array]:
+        time, cell = visits.time, world.locate(state)[1]
+        cells = visits.cells.at[time].set(cell)
+        first = _first_visit(cells, cell)
+        new = map_needed_rows(logits, params, state, (first == time) & ~state.done, engine)
+        known = visits.logits.at[time].set(new)
+        return Visits(time + 1, cells, known), jax.nn.softmax(known[first, envs, previous])
 
-    def log_policy(params: Params, rows: tuple[State, jax.Array]) -> jax.Array:
-        return jax.nn.log_softmax(logits(params, rows))
-
-    def policy(state: State, previous: jax.Array) -> jax.Array:
-        return jax.nn.softmax(map_rows(logits, params, (state, previous), engine))
+    def log_policy(params: Params, states: AnyState) -> jax.Array:
+        return jax.nn.log_softmax(logits(params, states))
 
     def score(episodes: Episodes, weights: jax.Array) -> Params:
-        steps = jax.tree.map(jnp.ravel, episodes)
-        taken = jax.nn.one_hot(steps.action, NUM_ACTIONS) * weights.reshape(-1, 1)
-        return pull_rows(log_policy, params, (steps.state, steps.previous), taken, engine)
+        entries = first_visits(world, episodes), envs, episodes.previous, episodes.action
+        states, by_state = flatten_batch(
+            (episodes.state, jnp.zeros(shape).at[entries].add(weights))
+        )
+        return pull_rows(log_policy, params, states, by_state, engine)
 
-    return Actor(policy, score, None)
+    blank = Visits(jnp.int32(0), jnp.full(shape[:2], -1), jnp.zeros(shape))
+    return Actor(Remembering(blank, act), score, None)
+
+
+def first_visits(world: IndexedWorld, episodes: Episodes) -> jax.Array:
+    """[time, env]: when the episode was first in the state that it is in at each time."""
+    _, cells = world.locate(episodes.state)
+    return jax.lax.map(functools.partial(_first_visit, cells), cells)
 
 
 @functools.partial(jax.jit, static_argnums=(1, 2))
-def policy_table(params: Params, world: World, engine: Engine) -> jax.Array:
+def policy_table(params: Params, world: IndexedWorld, engine: Engine) -> jax.Array:
     """The policy over all states: [goal, cell, previous action, action]."""
-    return tabulate(params, world, jnp.arange(world.num_cells), engine)[0]
+    return tabulate(params, world, jnp.arange(world.num_goals), engine)[0]
+
+
+def _all_logits(world: IndexedWorld, engine: Engine) -> RowFunction:
+    """From states [row] to logits [row, previous action, action]."""
+    previous = np.arange(world.num_actions + 1)[None]
+    return lambda params, states: engine.logits(world, params, states, previous)
+
+
+def _first_visit(cells: jax.Array, cell: jax.Array) -> jax.Array:
+    """[env]: the first time at which `cells` [time, env] holds `cell` [env]."""
+    times = jnp.arange(len(cells))[:, None]
+    return jnp.where(cells == cell, times, len(cells)).min(axis=0)
 
 
 def _through_softmax(probabilities: jax.Array, weights: jax.Array) -> jax.Array:

@@ -49,19 +49,19 @@ def _exact(task: Task, estimator: Estimator, _: jax.Array, params: Params) -> tu
 def _exact_with_slopes(
     task: Task, estimator: Estimator, _: jax.Array, params: Params
 ) -> tuple[Draw, Params]:
-    cells = jnp.arange(task.world.num_cells)
-    weights = jnp.zeros(len(cells)).at[task.goals.cells].set(task.goals.weights)
-    return _programme(task, estimator, params, cells, weights)
+    goals = jnp.arange(task.world.num_goals)
+    weights = jnp.zeros(len(goals)).at[task.goals.indices].set(task.goals.weights)
+    return _programme(task, estimator, params, goals, weights)
 
 
 def _programme(
-    task: Task, estimator: Estimator, params: Params, cells: jax.Array, weights: jax.Array
+    task: Task, estimator: Estimator, params: Params, goals: jax.Array, weights: jax.Array
 ) -> tuple[Draw, Params]:
     engine = dataclasses.replace(estimator.engine, precision="highest")
-    table, score = tabulate(params, task.world, cells, engine)
+    table, score = tabulate(params, task.world, goals, engine)
 
     def regret(table: jax.Array, gamma: jax.Array) -> tuple[jax.Array, jax.Array]:
-        by_goal = regret_by_goal(dataclasses.replace(task, gamma=gamma), table, cells)
+        by_goal = regret_by_goal(dataclasses.replace(task, gamma=gamma), table, goals)
         return jnp.sum(weights * by_goal), by_goal
 
     differentiate = jax.value_and_grad(regret, argnums=(0, 1), has_aux=True)

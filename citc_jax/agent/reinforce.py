@@ -43,7 +43,7 @@ def init_learner(params: Params) -> Learner:
 
 def logs_every_update(task: Task, estimator: Estimator) -> bool:
     """Whether an update tabulates all states, so that exact metrics come almost free."""
-    complete = estimator.num_goals(task) == task.world.num_cells
+    complete = estimator.num_goals(task) == task.world.num_goals
     return complete and estimator.chosen_path(task) == "table"
 
 

@@ -2,48 +2,70 @@
 
 import itertools
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import chex
 import jax
 import jax.numpy as jnp
 
 from citc_jax.parallel import unroll
-from citc_jax.world.grid import NO_ACTION, State, World
+from citc_jax.world.indexed import AnyState, IndexedWorld
+from citc_jax.world.mazes import Mazes
 from citc_jax.world.task import Goals, Task, sample_starts
 
-Policy = Callable[[State, jax.Array], jax.Array]
+Policy = Callable[[AnyState, jax.Array], jax.Array]
 """Action probabilities [env, action], from states [env] and previous actions [env]."""
+
+
+class Remembering(NamedTuple):
+    """A policy that keeps what it has worked out, from one step of a rollout to the next."""
+
+    memory: Any
+    act: Callable[[Any, AnyState, jax.Array], tuple[Any, jax.Array]]  # also gives the next memory
 
 
 class Episodes(NamedTuple):
     """Arrays [time, env]. An episode that has ended stays in its terminal state, unrewarded."""
 
-    state: State
+    state: AnyState
     previous: jax.Array
     action: jax.Array
     reward: jax.Array
 
 
-def rollout(key: jax.Array, world: World, policy: Policy, starts: State, horizon: int) -> Episodes:
+def rollout(
+    key: jax.Array,
+    world: IndexedWorld,
+    policy: Policy | Remembering,
+    starts: AnyState,
+    horizon: int,
+) -> Episodes:
     """One episode from each of `starts`, with no resets."""
-    Carry = tuple[State, jax.Array]
+    Carry = tuple[Any, AnyState, jax.Array]
+    memory, decide = policy if isinstance(policy, Remembering) else _forgetful(policy)
 
     def act(carry: Carry, draw: jax.Array) -> tuple[Carry, Episodes]:
-        state, previous = carry
-        action = _choose(policy(state, previous), draw)
+        memory, state, previous = carry
+        memory, probabilities = decide(memory, state, previous)
+        action = _choose(probabilities, draw)
         moved, reward = jax.vmap(world.step)(state, action)
-        return (moved, action), Episodes(state, previous, action, reward)
+        return (memory, moved, action), Episodes(state, previous, action, reward)
 
-    draws = jax.random.uniform(key, (horizon, len(starts.mouse)))
-    first = starts, jnp.full_like(starts.mouse, NO_ACTION)
-    return jax.lax.scan(act, first, draws, unroll=unroll())[1]
+    count = len(starts.done)
+    first = memory, starts, jnp.full(count, world.no_action, jnp.int32)
+    return jax.lax.scan(act, first, jax.random.uniform(key, (horizon, count)), unroll=unroll())[1]
 
 
-def play(key: jax.Array, task: Task, goals: Goals, policy: Policy, count: int) -> Episodes:
-    """`count` episodes of a task, with starts drawn from `goals`."""
+def play(
+    key: jax.Array, task: Task, goals: Goals | None, policy: Policy | Remembering, count: int
+) -> Episodes:
+    """`count` episodes of a task, with starts drawn from `goals`. With None, in new mazes."""
     start_key, action_key = jax.random.split(key)
-    starts = sample_starts(start_key, task.world, goals, count)
+    if goals is None:
+        assert isinstance(task.world, Mazes)
+        starts = task.world.draw_starts(start_key, task.alpha, count)
+    else:
+        starts = sample_starts(start_key, task, goals, count)
     return rollout(action_key, task.world, policy, starts, task.horizon)
 
 
@@ -56,6 +78,10 @@ def rewards_to_go(reward: jax.Array, gamma: jax.Array) -> jax.Array:
 
     last = jnp.zeros_like(reward[0])
     return jax.lax.scan(accumulate, last, reward, reverse=True, unroll=unroll())[1]
+
+
+def _forgetful(policy: Policy) -> Remembering:
+    return Remembering((), lambda memory, state, previous: (memory, policy(state, previous)))
 
 
 def _choose(probabilities: jax.Array, draw: jax.Array) -> jax.Array:

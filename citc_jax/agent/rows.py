@@ -14,6 +14,7 @@ from citc_jax.agent.engine import Engine
 from citc_jax.agent.lowering import ALIGNMENT
 from citc_jax.agent.network import Params
 from citc_jax.parallel import AXIS, Tree, mesh_of
+from citc_jax.world.indexed import lookup
 
 Count = int | jax.Array
 RowFunction = Callable[[Params, Any], jax.Array]
@@ -42,14 +43,32 @@ def map_rows(f: RowFunction, params: Params, rows: Any, engine: Engine) -> jax.A
     return jax.lax.collapse(_accumulate(store, engine, chunks, zeros, params, rows), 0, 2)[:count]
 
 
+def map_needed_rows(
+    f: RowFunction, params: Params, rows: Any, needed: jax.Array, engine: Engine
+) -> jax.Array:
+    """`f(params, rows)` where `needed`, and 0 in the other rows, which cost nothing."""
+    count = _count(rows)
+    # Few rows go in smaller chunks, so that there are some to skip.
+    size = min(max(count // (4 * len(engine.devices)), engine.min_batch // 2), engine.chunk, count)
+    order, chunks = _in_chunks(needed, size + -size % ALIGNMENT)
+
+    def zeros(params: Params, rows: Any, _: jax.Array) -> jax.Array:
+        row = jax.eval_shape(f, params, _take(rows, np.arange(order.shape[1])))
+        return jnp.zeros((count, *row.shape[1:]), row.dtype)
+
+    def store(index: jax.Array, outputs: jax.Array, *operands: Any) -> jax.Array:
+        params, rows, order = operands
+        return outputs.at[order[index]].set(f(params, _take(rows, order[index])), mode="drop")
+
+    return _accumulate(store, engine, chunks, zeros, params, rows, order)
+
+
 def pull_rows(
     f: RowFunction, params: Params, rows: Any, cotangent: jax.Array, engine: Engine
 ) -> Params:
     """The gradient of Σ cotangent · f(params, rows). Rows whose cotangent is 0 cost nothing."""
-    count = _count(rows)
-    needed = jnp.any(cotangent.reshape(count, -1) != 0, axis=1)
-    slots = math.ceil(count / engine.chunk) * engine.chunk
-    order = jnp.flatnonzero(needed, size=slots, fill_value=count).reshape(-1, engine.chunk)
+    needed = jnp.any(cotangent.reshape(_count(rows), -1) != 0, axis=1)
+    order, chunks = _in_chunks(needed, engine.chunk)
 
     def zeros(params: Params, *_: Any) -> Params:
         return jax.tree.map(jnp.zeros_like, params)
@@ -60,7 +79,6 @@ def pull_rows(
         (gradient,) = pull(jnp.take(cotangent, order[index], axis=0, fill_value=0))
         return jax.tree.map(jnp.add, total, gradient)
 
-    chunks = (needed.sum() + engine.chunk - 1) // engine.chunk
     return _accumulate(add, engine, chunks, zeros, params, rows, cotangent, order)
 
 
@@ -73,6 +91,13 @@ def vjp_rows(
         return outputs, lambda cotangent: pull(cotangent)[0]
     outputs = map_rows(f, params, rows, engine)
     return outputs, lambda cotangent: pull_rows(f, params, rows, cotangent, engine)
+
+
+def _in_chunks(needed: jax.Array, size: int) -> tuple[jax.Array, jax.Array]:
+    """The needed rows as [chunk, size], padded past the last row, and how many chunks have any."""
+    slots = math.ceil(len(needed) / size) * size
+    order = jnp.flatnonzero(needed, size=slots, fill_value=len(needed))
+    return order.reshape(-1, size), (needed.sum() + size - 1) // size
 
 
 def _devices_for_one_pass(count: int, engine: Engine) -> int:
@@ -111,7 +136,7 @@ def _accumulate(
 
 
 def _take(rows: Tree, indices: ArrayLike) -> Tree:
-    return jax.tree.map(lambda x: jnp.take(x, indices, axis=0, mode="clip"), rows)
+    return jax.tree.map(lambda x: lookup(x, indices), rows)
 
 
 def _count(rows: Any) -> int:

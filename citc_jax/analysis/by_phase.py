@@ -67,14 +67,14 @@ def _by_phase(estimation: Estimation, means: pd.DataFrame, results: Results) -> 
     for axes, condition in zip(panels, conditions, strict=True):
         runs = means[means["condition"] == condition]
         rows = table[table["condition"] == condition].reset_index()
-        x = runs["phase"].map(PHASES.index) + _offsets(runs, "phase")
+        x = runs["phase"].map(list(rows["phase"]).index) + _offsets(runs, "phase")
         _draw_seeds(axes, x, runs["llc"], runs)
         beside = rows.index.to_series() + 0.33
         label = "mean ± standard deviation of seeds"
         axes.errorbar(beside, rows["llc"], rows["seed_sd"], fmt="kD", ms=4, capsize=3, label=label)
-        axes.set(xlim=(-0.5, len(PHASES) - 0.4), ylim=limits)
+        axes.set(xlim=(-0.5, len(rows) - 0.4), ylim=limits)
         style.mark_ceilings(axes, beside, rows["llc_ceiling"])
-        axes.set_xticks(range(len(PHASES)), [_phase_label(row) for _, row in rows.iterrows()])
+        axes.set_xticks(range(len(rows)), [_phase_label(row) for _, row in rows.iterrows()])
         style.panel_title(axes, condition)
         if axes.get_subplotspec().is_first_col():  # type: ignore[union-attr]
             axes.set_ylabel(estimation.scale)

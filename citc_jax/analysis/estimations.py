@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from citc_jax.runs.settings import Settings
+from citc_jax.runs.settings import ROOM, Settings
 
 Target = tuple[float, float] | None
 """The α and γ of the chains, or None for each run's own."""
@@ -12,8 +12,9 @@ ON_DISTRIBUTION: Target = None
 CORNER_ONLY = (0.0, 0.98)
 HALF_UNIFORM = (0.5, 0.98)
 
-_TARGET = ["llc_alpha", "llc_gamma"]
-_SAMPLING = [name for name in Settings().estimation() if name not in _TARGET]
+DISTRIBUTION = ["llc_alpha", "llc_gamma", "llc_world"]
+"""The columns that say what the chains played."""
+_SAMPLING = [name for name in Settings().estimation() if name not in DISTRIBUTION]
 
 
 class Estimation(NamedTuple):
@@ -33,13 +34,21 @@ def target_name(target: Target) -> str:
     return "on distribution" if target is None else "α={:.12g}, γ={:.12g}".format(*target)
 
 
+def played_name(row: pd.Series) -> str:
+    """What an estimate's chains played."""
+    name = target_name((row["llc_alpha"], row["llc_gamma"]))
+    return name if row["llc_world"] == ROOM else f"{name}, {row['llc_world']}"
+
+
 def name_settings(estimates: pd.DataFrame) -> pd.Series:
     """A name for each row's setting: its target, and how it differs from the first row's."""
     names = pd.Series("", estimates.index, dtype=str)
-    for _, rows in estimates.groupby(["on_distribution", *_TARGET, *_SAMPLING], dropna=False):
+    for _, rows in estimates.groupby(["on_distribution", *DISTRIBUTION, *_SAMPLING], dropna=False):
         row, first = rows.iloc[0], estimates.iloc[0]
         changed = [f"{key}={row[key]}" for key in _SAMPLING if str(row[key]) != str(first[key])]
-        names.loc[rows.index] = ", ".join([target_name(_target(row)), *changed])
+        names.loc[rows.index] = ", ".join(
+            [target_name(None) if row["on_distribution"] else played_name(row), *changed]
+        )
     return names
 
 
@@ -48,7 +57,7 @@ def split_settings(estimates: pd.DataFrame) -> list[Estimation]:
 
     A run that was trained at a fixed setting's α and γ is both in that one and on distribution.
     """
-    same_values = estimates.groupby([*_TARGET, *_SAMPLING], dropna=False).ngroup()
+    same_values = estimates.groupby([*DISTRIBUTION, *_SAMPLING], dropna=False).ngroup()
     settings = []
     for number, (label, rows) in enumerate(estimates.groupby("setting", sort=False), start=1):
         row = rows.iloc[0]

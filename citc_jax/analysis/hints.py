@@ -8,7 +8,8 @@ from typing import Any
 from citc_jax.analysis.estimations import Target, target_name
 from citc_jax.analysis.plots import Missing
 from citc_jax.analysis.results import Results
-from citc_jax.runs.settings import PRESETS, Settings
+from citc_jax.runs.presets import PRESETS
+from citc_jax.runs.settings import Settings
 from citc_jax.runs.sweep.grid import Point
 
 SEEDS = 8

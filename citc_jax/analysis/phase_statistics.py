@@ -11,7 +11,7 @@ import scipy
 
 from citc_jax.analysis.results import IDENTITY
 from citc_jax.analysis.style import VERDICT_MARKERS
-from citc_jax.runs.schedule import phase_steps
+from citc_jax.runs.schedule import within_phases
 from citc_jax.world.phases import PHASES
 
 VERDICTS = ["ok", *VERDICT_MARKERS]
@@ -29,7 +29,7 @@ def phase_means(estimates: pd.DataFrame) -> pd.DataFrame:
     chosen = pd.Series(True, labelled.index)
     crowded = labelled.groupby(["run", "phase"])["step"].transform("size") > 2
     for _, rows in labelled[crowded].groupby("run"):
-        chosen[rows.index] = rows["step"].isin(phase_steps(rows, rows["step"].tolist()))
+        chosen[rows.index] = rows["step"].isin(within_phases(rows))
     rows = labelled[chosen]
     lost = rows["llc"].isna()
     rows = rows.assign(doubtful=rows["verdict"] != "ok", regret=rows["llc_regret"].mask(lost))

@@ -34,6 +34,7 @@ class Section(NamedTuple):
     name: str  # of its files
     title: str
     draw: Callable[[Results], Iterable[Plot | Missing]]
+    needs_all_phases: bool = False
 
 
 def save_plot(plot: Plot, folder: Path, name: str) -> dict[str, bytes]:

@@ -4,25 +4,29 @@ import contextlib
 import logging
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from citc_jax.analysis.estimations import target_name
+from citc_jax.analysis.estimations import DISTRIBUTION, target_name
+from citc_jax.analysis.scenes import Scenes, read_scenes
 from citc_jax.analysis.survival import ENTERED, Entry, phase_entries
 from citc_jax.errors import UserError, first_line
 from citc_jax.runs.files import read_arrays
 from citc_jax.runs.folder import RunFolder, made_with
 from citc_jax.runs.notes import read_failure, read_latest
-from citc_jax.runs.settings import Settings
-from citc_jax.world.grid import NUM_ACTIONS, World
-from citc_jax.world.phases import PHASES, label_phases
+from citc_jax.runs.settings import IMPLIED, ROOM, Settings
+from citc_jax.world.grid import NUM_ACTIONS
+from citc_jax.world.phases import label_phases, measured_phases
 
 log = logging.getLogger(__name__)
 
-_METRICS = ["regret", *(f"distance_{phase}" for phase in PHASES), "weight_norm"]
+_METRICS = ["regret", "distance_3", "weight_norm"]
+_CORNER_METRICS = ["distance_1", "distance_2b"]
+"""These are empty in a world that lacks their phases."""
 _ESTIMATES = ["llc", "llc_stderr", "llc_regret", "llc_ceiling", "ceiling_share", "r_hat"]
 
 
@@ -75,6 +79,26 @@ class Run:
         return f"{self.condition}, seed {self.settings.seed}"
 
     @property
+    def setup(self) -> str:
+        """The world and the network, as far as they differ from the paper's."""
+        settings, size = self.settings, self.settings.grid_size
+        named = [settings.world_name, settings.network, settings.activation]
+        usual = (ROOM, IMPLIED["network"], IMPLIED["activation"])
+        grid = [] if settings.world else [f"{size}×{size} grid"]
+        return ", ".join(grid + [name for name in named if name not in usual])
+
+    @property
+    def phases(self) -> tuple[str, ...]:
+        """Those that have a meaning in its world."""
+        return tuple(entry.phase for entry in self.entries)
+
+    @cached_property
+    def scenes(self) -> Scenes | None:
+        with self.problems.tolerated():
+            return read_scenes(self.folder, self.settings)
+        return None
+
+    @property
     def identity(self) -> dict[str, Any]:
         """The first columns of every frame."""
         own = {name: getattr(self.settings, name) for name in ("alpha", "gamma", "seed")}
@@ -89,11 +113,14 @@ class Run:
         return self.metrics[self.metrics["step"].isin(self.folder.policy_steps())].set_index("step")
 
     def policy(self, step: int) -> np.ndarray | None:
-        """[goal, cell, action], or None if the file is damaged and that is tolerated."""
-        path, cells = self.folder.policy_file(step), World(self.settings.grid_size).num_cells
+        """[goal, cell, action], or None if it has no scenes, or damage that is tolerated."""
+        if not self.scenes:
+            return None
+        path = self.folder.policy_file(step)
+        shape = len(self.scenes.cheese), len(self.scenes.squares), NUM_ACTIONS
         with self.problems.tolerated():
             policy = read_arrays(path).get("policy", np.empty(0))
-            if policy.shape != (cells, cells, NUM_ACTIONS) or policy.dtype.kind != "f":
+            if policy.shape != shape or policy.dtype.kind != "f":
                 raise UserError(f"{path} is damaged: it holds no policy for this grid")
             return np.nan_to_num(policy.astype(np.float32))
         return None
@@ -108,7 +135,8 @@ def read_run(folder: RunFolder, delta: float, problems: Problems) -> Run | None:
             run.note = _note(folder)
         if problems.fatal or folder.metrics_file.exists():
             run.metrics = _metrics(folder, delta)
-            run.entries = phase_entries(*(run.metrics[n].to_numpy() for n in ("step", "phase")))
+            steps, labels = (run.metrics[name].to_numpy() for name in ("step", "phase"))
+            run.entries = phase_entries(steps, labels, measured_phases(run.metrics))
             if folder.llc_file.exists():
                 run.estimates = _estimates(run)
     return run
@@ -122,7 +150,8 @@ def _note(folder: RunFolder) -> str:
 def _metrics(folder: RunFolder, delta: float) -> pd.DataFrame:
     """The rows before any divergence, labelled at `delta`."""
     metrics = folder.metrics()
-    finite = np.isfinite(_numbers(metrics, _METRICS, folder.metrics_file)).all(axis="columns")
+    numbers = _numbers(metrics, _METRICS + _CORNER_METRICS, folder.metrics_file)
+    finite = np.isfinite(numbers[_METRICS]).all(axis="columns")
     metrics = metrics[finite.cummin()]
     if metrics.empty or not (np.diff(metrics["step"]) > 0).all():
         raise UserError(f"{folder.metrics_file} is damaged: its steps are missing or out of order")
@@ -135,11 +164,10 @@ def _estimates(run: Run) -> pd.DataFrame:
     if table[["verdict", "llc_alpha", "llc_gamma"]].isna().any(axis=None):
         raise UserError(f"{run.folder.llc_file} is damaged: a row is incomplete")
     table[_ESTIMATES] = numbers.where(np.isfinite(numbers))
+    trained_on = settings.alpha, settings.gamma, settings.world_name
     return table.assign(
         phase=table["step"].map(run.metrics.set_index("step")["phase"]),
-        on_distribution=made_with(
-            table, {"llc_alpha": settings.alpha, "llc_gamma": settings.gamma}
-        ),
+        on_distribution=made_with(table, dict(zip(DISTRIBUTION, trained_on, strict=True))),
         own_setting=made_with(table, settings.estimation()),
     )
 

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import CenteredNorm
 
 from citc_jax.analysis import style
-from citc_jax.analysis.estimations import target_name
+from citc_jax.analysis.estimations import played_name
 from citc_jax.analysis.plots import Plot
 from citc_jax.runs.folder import RunFolder
 from citc_jax.runs.settings import Settings
@@ -65,9 +65,8 @@ def _by_setting(folder: RunFolder, file: Path, *more: str) -> Iterator[tuple[str
         table = folder.estimates(file)
         for _, rows in table.groupby([*Settings().estimation(), *more], sort=False):
             row = rows.iloc[0]
-            target = target_name((row["llc_alpha"], row["llc_gamma"]))
             sampler = f"nβ={row['nbeta']:g}, localization {row['localization']:g}"
-            yield f"{row['protocol']} scale, {target}, {sampler}", rows
+            yield f"{row['protocol']} scale, {played_name(row)}, {sampler}", rows
 
 
 def _draw_over_training(axes: Axes, rows: pd.DataFrame, column: str, label: str) -> object:

@@ -10,7 +10,7 @@ from citc_jax.analysis.arrows import policy_plots
 from citc_jax.analysis.by_phase import by_phase_plots, nonlinearity_plots
 from citc_jax.analysis.calibration import calibration_plots
 from citc_jax.analysis.gallery import llc_curve_plots, weight_norm_plots
-from citc_jax.analysis.plots import Missing, Plot, Section, csv_bytes, save_plot, write_files
+from citc_jax.analysis.plots import Plot, Section, csv_bytes, save_plot, write_files
 from citc_jax.analysis.refined import refined_plots, susceptibility_plots
 from citc_jax.analysis.regression import regression_plots
 from citc_jax.analysis.results import Results, load
@@ -22,7 +22,7 @@ from citc_jax.analysis.transitions import transition_plots
 from citc_jax.analysis.viewer import viewer_data
 from citc_jax.runs.files import PathLike, write_text
 from citc_jax.runs.folder import RunFolder
-from citc_jax.world.phases import DELTA
+from citc_jax.world.phases import DELTA, PHASES
 
 
 def _of_folder(draw: Callable[[RunFolder], Iterable[Plot]]) -> Callable[[Results], Iterable[Plot]]:
@@ -36,11 +36,15 @@ SECTIONS = [
     Section("states", "States and observations (figure 2)", state_plots),
     Section("transitions", "Transition times (figure 3)", transition_plots),
     Section("llc_by_phase", "LLC by phase (figures 4 and 6)", by_phase_plots),
-    Section("regression", "Predicting transitions (figure 7)", regression_plots),
+    Section(
+        "regression", "Predicting transitions (figure 7)", regression_plots, needs_all_phases=True
+    ),
     Section("llc_curves", "LLC curves (figures 9 to 11)", llc_curve_plots),
     Section("weight_norms", "Weight norms (figure 12)", weight_norm_plots),
-    Section("nonlinearity", "Non-linearity (figure 13)", nonlinearity_plots),
-    Section("sensitivity", "Sensitivity to δ (figure 14)", sensitivity_plots),
+    Section("nonlinearity", "Non-linearity (figure 13)", nonlinearity_plots, needs_all_phases=True),
+    Section(
+        "sensitivity", "Sensitivity to δ (figure 14)", sensitivity_plots, needs_all_phases=True
+    ),
     Section("traces", "Traces of the chains", trace_plots),
     Section("calibration", "Calibration", _of_folder(calibration_plots)),
     Section("refined", "Weight-refined LLCs", _of_folder(refined_plots)),
@@ -77,15 +81,17 @@ def _draw_sections(results: Results, folder: Path) -> dict[str, list[str]]:
     write_files(folder, {name: csv_bytes(frame) for name, frame in frames.items()})
     written = set(frames)
     sections: dict[str, list[str]] = {}
+    has_commands = not any(run.settings.own_values for run in results.members)
     for section in SECTIONS:
+        if section.needs_all_phases and results.phases != PHASES:
+            continue
         for item in section.draw(results):
-            if isinstance(item, Missing):
-                piece = page.missing(item)
-            else:
+            if isinstance(item, Plot):
                 files = save_plot(item, folder, section.name)
                 written.update(files)
-                piece = page.figure(item, files)
-            sections.setdefault(section.title, []).append(piece)
+                sections.setdefault(section.title, []).append(page.figure(item, files))
+            elif has_commands:  # None can name a researcher's Python objects.
+                sections.setdefault(section.title, []).append(page.missing(item))
     _clear_stale(folder, written)
     return sections
 

@@ -12,14 +12,16 @@ from citc_jax.analysis.estimations import Estimation, name_settings, split_setti
 from citc_jax.analysis.reading import Problems, Run, read_run
 from citc_jax.analysis.survival import Entry
 from citc_jax.errors import UserError
+from citc_jax.runs.fields import TRAINING, WORLD
 from citc_jax.runs.files import PathLike
 from citc_jax.runs.folder import RunFolder, find_runs
-from citc_jax.runs.settings import SPECS, TRAINING, WORLD
+from citc_jax.runs.settings import SPECS
 from citc_jax.runs.sweep.manifest import read_manifest
-from citc_jax.world.phases import DELTA
+from citc_jax.world.phases import DELTA, PHASES
 
 IDENTITY = ["run", "condition", "alpha", "gamma", "seed"]
 _NO_VARIANT = {"alpha", "gamma", "seed", "steps", "checkpoints_per_decade"}
+_IN_WORLD_NAME = {"layout", "favoured", "wall_density", "levels", "starts"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,6 +83,11 @@ class Results:
         """The runs that have metrics."""
         return [run for run in self.members if len(run.metrics)]
 
+    @cached_property
+    def phases(self) -> tuple[str, ...]:
+        """Those that have a meaning in any run's world."""
+        return tuple(p for p in PHASES if any(p in run.phases for run in self.trained))
+
     def ranked(self, estimates: pd.DataFrame | None = None) -> list[Run]:
         """Runs by how much they show: most phases first, then most estimates.
 
@@ -134,9 +141,10 @@ def _set_variants(runs: list[Run]) -> None:
     rows = [
         run.settings.group(WORLD, TRAINING)
         | {"init_weights": str(run.config.get("init_weights_sha256"))[:8]}
+        | {"world": run.settings.world_name}
         for run in runs
     ]
-    names = [name for name in rows[0] if name not in _NO_VARIANT]
+    names = [name for name in rows[0] if name not in _NO_VARIANT | _IN_WORLD_NAME]
     varying = [name for name in names if len({row[name] for row in rows}) > 1]
     for run, row in zip(runs, rows, strict=True):
         run.variant = ", ".join(f"{name}={row[name]}" for name in varying)

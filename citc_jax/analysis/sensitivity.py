@@ -26,7 +26,7 @@ def sensitivity_table(results: Results) -> pd.DataFrame:
     in updates, and in checkpoints of the default schedule. The medians are over all runs.
     """
     deltas, rows = sorted({*DELTAS, results.delta}), []
-    for run in results.trained:
+    for run in (run for run in results.trained if run.phases == PHASES):
         columns = {name: values.to_numpy() for name, values in run.metrics.items()}
         for delta in deltas:
             found = phase_entries(columns["step"], label_phases(columns, delta=delta))  # type: ignore[arg-type]

@@ -1,5 +1,6 @@
 """Figures 1 and 5: the opposing staircases of regret and complexity."""
 
+import textwrap
 from collections.abc import Iterator
 
 from matplotlib.axes import Axes
@@ -7,15 +8,14 @@ from matplotlib.figure import Figure
 from matplotlib.patches import ConnectionPatch
 
 from citc_jax.analysis import style
-from citc_jax.analysis.arrows import draw_arrows, middle_cell, step_name, typical_policies
-from citc_jax.analysis.estimations import CORNER_ONLY, ON_DISTRIBUTION, Estimation, target_name
+from citc_jax.analysis.arrows import draw_arrows, step_name, typical_policies
+from citc_jax.analysis.estimations import CORNER_ONLY, ON_DISTRIBUTION, Estimation, played_name
 from citc_jax.analysis.hints import missing_targets
 from citc_jax.analysis.plots import Missing, Plot
 from citc_jax.analysis.reading import Run
 from citc_jax.analysis.results import Results, stack
 from citc_jax.analysis.style import LLC_COLOUR, REGRET_COLOUR
 from citc_jax.analysis.summary import estimate_columns
-from citc_jax.world.grid import World
 
 
 def staircase_plots(results: Results) -> Iterator[Plot | Missing]:
@@ -41,11 +41,12 @@ def staircase_plots(results: Results) -> Iterator[Plot | Missing]:
 
 def draw_staircase(run: Run, estimation: Estimation | None) -> Figure:
     """Regret and one setting's LLCs over training, under the arrows of a policy in each phase."""
-    metrics, policies, world = run.metrics, typical_policies(run), World(run.settings.grid_size)
-    title = f"Regret and complexity: {world.size}×{world.size} grid, {run.title}"
-    figure = style.new_figure(title, height=7.6)
-    grid = figure.add_gridspec(2, max(len(policies), 1), height_ratios=(1, 1.7))
-    axes = figure.add_subplot(grid[1, :])
+    metrics, policies = run.metrics, typical_policies(run)
+    title = f"Regret and complexity: {run.setup}, {run.title}"
+    figure = style.new_figure(title, height=7.6 if policies else 5.2)
+    heights = (1, 1.7) if policies else (1,)
+    grid = figure.add_gridspec(len(heights), max(len(policies), 1), height_ratios=heights)
+    axes = figure.add_subplot(grid[-1, :])
 
     axes.plot(metrics["step"], metrics["regret"], color=REGRET_COLOUR, lw=2, label="regret")
     style.update_axis(axes, metrics["step"].max())
@@ -61,7 +62,8 @@ def draw_staircase(run: Run, estimation: Estimation | None) -> Figure:
     regrets = metrics.set_index("step")["regret"]
     for column, (step, policy) in enumerate(policies.items()):
         panel = figure.add_subplot(grid[0, column])
-        draw_arrows(panel, world, policy, middle_cell(world))
+        assert run.scenes
+        draw_arrows(panel, run.scenes, policy, run.scenes.middle)
         style.panel_title(panel, step_name(run, step))
         link = ConnectionPatch(
             (0.5, 0), (step, regrets[step]), panel.transAxes, axes.transData, color="0.6", ls=":"
@@ -73,12 +75,12 @@ def draw_staircase(run: Run, estimation: Estimation | None) -> Figure:
 def _draw_estimates(regret_axes: Axes, estimation: Estimation) -> None:
     """Draws the LLCs on a second vertical axis."""
     rows = estimation.rows
-    played = target_name((rows["llc_alpha"].iloc[0], rows["llc_gamma"].iloc[0]))
+    played = played_name(rows.iloc[0])
     if not rows["on_distribution"].all():  # Known only where chains were run.
         label = f"regret at {played}"
         regret_axes.plot(rows["step"], rows["llc_regret"], "d--", color=style.GREEN, label=label)
     axes = regret_axes.twinx()
-    axes.set_ylabel(f"{estimation.scale} ({played})", color=LLC_COLOUR)
+    axes.set_ylabel(textwrap.fill(f"{estimation.scale} ({played})", 55), color=LLC_COLOUR)
     style.draw_llcs(axes, rows)
     axes.set_ylim(style.llc_limits(rows))
     style.mark_ceilings(axes, rows["step"], rows["llc_ceiling"])

@@ -7,21 +7,28 @@ import pandas as pd
 from matplotlib.colors import ListedColormap
 from matplotlib.patches import Patch
 
-from citc_jax.analysis.arrows import middle_cell
 from citc_jax.analysis.plots import Plot
 from citc_jax.analysis.results import Results
-from citc_jax.analysis.style import BLUE, CHEESE_COLOUR, add_legend, panel_title, panels
-from citc_jax.world.grid import CORNER, World
+from citc_jax.analysis.scenes import Scenes
+from citc_jax.analysis.style import (
+    BLUE,
+    CHEESE_COLOUR,
+    WALL_COLOUR,
+    add_legend,
+    panel_title,
+    panels,
+)
 
-CHANNELS = {"wall": "#555555", "mouse": BLUE, "cheese": CHEESE_COLOUR}
+CHANNELS = {"wall": WALL_COLOUR, "mouse": BLUE, "cheese": CHEESE_COLOUR}
 
 
 def state_plots(results: Results) -> Iterator[Plot]:
-    world = World(results.ranked()[0].settings.grid_size)
-    side, last = world.size - 2, world.num_cells - 1
+    if not (scenes := results.ranked()[0].scenes):
+        return
+    goals = {"the favoured goal": scenes.favoured, "cheese elsewhere": scenes.middle}
     states = {
-        "cheese in the corner": observation(world, mouse=last - 1, cheese=CORNER),
-        "cheese elsewhere": observation(world, mouse=side - 1, cheese=middle_cell(world) + side),
+        name: observation(scenes, goal, cell=scenes.mouse_cells(goal)[-1])
+        for name, goal in goals.items()
     }
     figure, axes = panels("States and observations", count=8, columns=4, height=2)
     colours = ListedColormap(["white", *CHANNELS.values()])
@@ -32,9 +39,9 @@ def state_plots(results: Results) -> Iterator[Plot]:
         for title, image in ({name: coloured.sum(axis=-1)} | images).items():
             panel = next(places)
             panel.pcolormesh(image, cmap=colours, vmin=0, vmax=3, edgecolors="0.85", lw=0.3)
-            panel.set(xticks=[], yticks=[], aspect="equal", ylim=(world.size, 0))
+            panel.set(xticks=[], yticks=[], aspect="equal", ylim=(len(planes), 0))
             panel_title(panel, title)
-        row, column = np.indices(world.walls.shape).reshape(2, -1)
+        row, column = np.indices(planes.shape[:2]).reshape(2, -1)
         squares = pd.DataFrame({"state": name, "row": row, "column": column})
         tables.append(squares.join(pd.DataFrame(planes[row, column], columns=list(CHANNELS))))
     add_legend(figure, [Patch(color=colour, label=name) for name, colour in CHANNELS.items()])
@@ -42,8 +49,9 @@ def state_plots(results: Results) -> Iterator[Plot]:
     yield Plot(figure, pd.concat(tables), caption)
 
 
-def observation(world: World, mouse: int, cheese: int) -> np.ndarray:
-    """`World.observe` with the mouse and the cheese in these cells, but with no JAX back end."""
-    squares = np.arange(world.size**2).reshape(world.walls.shape)
-    planes = [world.walls, *(squares == world.positions[cell] for cell in (mouse, cheese))]
-    return np.stack(planes, axis=-1).astype(int)
+def observation(scenes: Scenes, goal: int, cell: int) -> np.ndarray:
+    """`World.observe` of the state at this goal and cell, but with no JAX back end."""
+    planes = np.zeros((*scenes.walls[goal].shape, len(CHANNELS)), int)
+    planes[..., 0] = scenes.walls[goal]
+    planes[*scenes.squares[cell], 1] = planes[*scenes.squares[scenes.cheese[goal]], 2] = 1
+    return planes

@@ -12,9 +12,10 @@ from matplotlib.collections import PolyCollection
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
-# Okabe and Ito's palette, which colour-blind readers can tell apart.
-ORANGE, SKY, GREEN, YELLOW = "#E69F00", "#56B4E9", "#009E73", "#F0E442"
-BLUE, VERMILION, PURPLE, BLACK = "#0072B2", "#D55E00", "#CC79A7", "#000000"
+from citc_jax.slt.plot import PALETTE
+
+BLUE, ORANGE, GREEN, PURPLE, SKY, VERMILION = PALETTE
+YELLOW, BLACK, WALL_COLOUR = "#F0E442", "#000000", "#555555"
 CYCLE = (BLUE, VERMILION, GREEN, PURPLE, ORANGE, SKY, BLACK)
 """For lines that only need telling apart."""
 REGRET_COLOUR, LLC_COLOUR, CHEESE_COLOUR = VERMILION, BLUE, ORANGE

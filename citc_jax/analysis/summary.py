@@ -4,6 +4,7 @@ import pandas as pd
 
 from citc_jax.analysis.survival import CENSORED, SKIPPED, phase_entries
 from citc_jax.runs.folder import DIAGNOSTICS
+from citc_jax.world.phases import measured_phases
 
 _FIGURES = ["llc", "llc_stderr", "llc_regret", "llc_ceiling", "ceiling_share", "r_hat"]
 
@@ -11,7 +12,9 @@ _FIGURES = ["llc", "llc_stderr", "llc_regret", "llc_ceiling", "ceiling_share", "
 def phase_table(metrics: pd.DataFrame) -> pd.DataFrame:
     """When each phase was entered, if it was, and how near the policy came to it."""
     words = {SKIPPED: "skipped", CENSORED: "not reached"}
-    entries = phase_entries(metrics["step"].to_numpy(), metrics["phase"].to_numpy())
+    entries = phase_entries(
+        metrics["step"].to_numpy(), metrics["phase"].to_numpy(), measured_phases(metrics)
+    )
     rows = [
         (phase, words.get(outcome, str(step)), metrics[f"distance_{phase}"].min())
         for phase, outcome, step in entries

@@ -1,5 +1,6 @@
 """When runs enter phases, given that some skip a phase and some end before they reach it."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -17,11 +18,13 @@ class Entry(NamedTuple):
     step: int  # when the phase was entered, or the later one was, or the run ended
 
 
-def phase_entries(steps: np.ndarray, labels: np.ndarray) -> list[Entry]:
+def phase_entries(
+    steps: np.ndarray, labels: np.ndarray, phases: Sequence[str] = PHASES
+) -> list[Entry]:
     """What became of each phase in a run whose policies at `steps` have these labels."""
-    firsts = [np.flatnonzero(labels == phase).min(initial=len(steps)) for phase in PHASES]
+    firsts = [np.flatnonzero(labels == phase).min(initial=len(steps)) for phase in phases]
     entries = []
-    for index, phase in enumerate(PHASES):
+    for index, phase in enumerate(phases):
         row = min(firsts[index:])
         if row == len(steps):
             entries.append(Entry(phase, CENSORED, int(steps[-1])))

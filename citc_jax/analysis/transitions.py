@@ -13,7 +13,6 @@ from citc_jax.analysis.hints import sweeping
 from citc_jax.analysis.plots import Missing, Plot
 from citc_jax.analysis.results import Results
 from citc_jax.analysis.survival import CENSORED, ENTERED, OUTCOMES, SKIPPED, entry_statistics
-from citc_jax.world.phases import PHASES
 
 MAX_HEIGHT = 60
 """Of the figure, in inches."""
@@ -33,9 +32,9 @@ def transition_plots(results: Results) -> Iterator[Plot | Missing]:
     conditions = list(data["condition"].unique())
     height = min(0.55 * len(conditions) + 0.7, MAX_HEIGHT)
     title = "When runs enter each phase, with counts of entered/skipped/censored"
-    figure, panels = style.panels(title, len(PHASES), len(PHASES), height)
+    figure, panels = style.panels(title, len(results.phases), len(results.phases), height)
     planned = results.runs.groupby("condition")["steps"].max()[conditions]
-    for axes, phase in zip(panels, PHASES, strict=True):
+    for axes, phase in zip(panels, results.phases, strict=True):
         _draw_phase(axes, data[data["phase"] == phase], table[table["phase"] == phase], planned)
         style.panel_title(axes, f"phase {phase}")
     panels[0].set_yticks(range(len(conditions)), [textwrap.fill(c, 30) for c in conditions])

@@ -59,18 +59,18 @@ function arrow(cell) {
 
 function drawRoom() {
   const { side, goals } = view.run;
-  const [cheese, stored] = [goals[view.goal], new Set(goals)];
+  const [cheese, stored, walls] = [goals[view.goal], new Set(goals), new Set(view.run.walls[view.goal])];
   const cells = [...Array(side * side).keys()];
   const squares = cells.map((cell) => {
     const { x, y } = centre(cell);
-    const kind = stored.has(cell) ? "square" : "square unstored";
+    const kind = walls.has(cell) ? "square wall" : stored.has(cell) ? "square" : "square unstored";
     return shape("rect", { class: kind, x: x - 0.5, y: y - 0.5, width: 1, height: 1 });
   });
   const { x, y } = centre(cheese);
   room.setAttribute("viewBox", `0 0 ${side} ${side}`);
   room.replaceChildren(
     ...squares,
-    ...cells.filter((cell) => cell !== cheese).map(arrow),
+    ...cells.filter((cell) => cell !== cheese && !walls.has(cell)).map(arrow),
     shape("circle", { id: "cheese", "data-cell": cheese, cx: x, cy: y, r: 0.32, fill: colours.cheese }),
   );
 }
@@ -111,7 +111,7 @@ function describe() {
   const label = phase in colours.phases ? `phase ${phase}` : "in no phase";
   const state = `Update ${step.toLocaleString("en")}: ${label}, regret ${regret.toFixed(3)}`;
   element("state").textContent = state;
-  const asked = view.pointed !== null && view.pointed !== view.run.goals[view.goal];
+  const asked = ![null, view.run.goals[view.goal], ...view.run.walls[view.goal]].includes(view.pointed);
   element("chances").textContent = asked
     ? ACTIONS.map((name, action) => `${name} ${chances(view.pointed)[action]}%`).join(", ")
     : "Point at a cell for the chance of each move.";
@@ -138,7 +138,8 @@ async function showRun() {
   Object.assign(view, { run, percents, pointed: null });
   slider.max = run.frames.length - 1;
   slider.value = nearest(run.frames, (frame) => Math.abs(frame.step - step));
-  element("lattice").hidden = run.goals.length === run.side ** 2;
+  element("lattice").hidden = run.everywhere;
+  element("levels").hidden = !run.mazes;
   moveCheese(cheese);
 }
 
@@ -158,14 +159,17 @@ function point(event) {
   describe();
 }
 
-// The arrow keys move the cheese along the lattice of stored places.
+// The arrow keys move the cheese to the nearest stored place in their direction.
 function press(event) {
   const move = { ArrowUp: [-1, 0], ArrowLeft: [0, -1], ArrowDown: [1, 0], ArrowRight: [0, 1] }[event.key];
   if (!move) return;
   event.preventDefault();
-  const count = Math.sqrt(view.run.goals.length);
-  const [row, column] = [Math.floor(view.goal / count) + move[0], (view.goal % count) + move[1]];
-  if (Math.min(row, column) >= 0 && Math.max(row, column) < count) view.goal = row * count + column;
+  const from = centre(view.run.goals[view.goal]);
+  view.goal = nearest(view.run.goals, (cell, goal) => {
+    const [down, right] = [centre(cell).y - from.y, centre(cell).x - from.x];
+    if (down * move[0] + right * move[1] > 0) return Math.hypot(down, right);
+    return goal === view.goal ? Number.MAX_VALUE : Infinity;
+  });
   draw();
 }
 

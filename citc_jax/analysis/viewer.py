@@ -26,9 +26,9 @@ def viewer_data(results: Results) -> list[dict[str, Any]]:
 
 
 def plan(side: int, checkpoints: int) -> tuple[np.ndarray, np.ndarray]:
-    """Which checkpoints, and which cells for the cheese, fit in `MAX_BYTES`.
+    """Which checkpoints, and which places for the cheese, fit in `MAX_BYTES`.
 
-    The cells are a lattice that includes the room's corners.
+    The places are a lattice that includes the room's corners, numbered row by row.
     """
     fit = MAX_BYTES // (side**2 * NUM_ACTIONS)  # pairs of a checkpoint and a goal
     frames = min(checkpoints, max(fit // side**2, MIN_FRAMES), MAX_FRAMES)
@@ -42,14 +42,15 @@ def _evenly(total: int, count: int) -> np.ndarray:
 
 def _run_data(run: Run) -> dict[str, Any] | None:
     side, rows = run.settings.grid_size - 2, run.policy_rows()
-    if rows.empty:
+    if rows.empty or not (scenes := run.scenes):
         return None
-    frames, goals = plan(side, len(rows))
-    percents = {
-        step: (100 * policy[goals]).round().astype(np.uint8)
-        for step in rows.index[frames]
-        if (policy := run.policy(step)) is not None
-    }
+    frames, lattice = plan(side, len(rows))
+    goals = list(dict.fromkeys(scenes.nearest(np.add(divmod(at, side), 1)) for at in lattice))
+    places, percents = (scenes.squares - 1) @ [side, 1], {}
+    for step in rows.index[frames]:
+        if (policy := run.policy(step)) is not None:
+            percents[step] = np.zeros((len(goals), side**2, NUM_ACTIONS), np.uint8)
+            percents[step][:, places] = (100 * policy[goals]).round()
     if not percents:
         return None
     packed = zlib.compress(np.stack(list(percents.values())).tobytes())
@@ -57,8 +58,11 @@ def _run_data(run: Run) -> dict[str, Any] | None:
     return {
         "title": f"{run.name} ({run.title})",
         "side": side,
-        "goals": goals.tolist(),
+        "goals": places[scenes.cheese[goals]].tolist(),
+        "walls": [np.flatnonzero(scenes.walls[goal, 1:-1, 1:-1]).tolist() for goal in goals],
+        "everywhere": len(goals) == len(places),
+        "mazes": run.settings.wall_density > 0,
         "frames": shown.reset_index().to_dict("records"),
         "curve": thinned(run.metrics)[["step", "regret", "phase"]].round(4).to_numpy().tolist(),
-        "percents": base64.b64encode(packed).decode(),  # [frame, goal, cell, action]
+        "percents": base64.b64encode(packed).decode(),  # [frame, goal, place, action]
     }

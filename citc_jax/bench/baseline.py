@@ -16,10 +16,9 @@ import optax
 from citc_jax.agent.engine import Engine
 from citc_jax.agent.lowering import Native
 from citc_jax.agent.network import Params
-from citc_jax.agent.policy import per_step_actor
 from citc_jax.agent.rollout import Episodes, play, rewards_to_go
 from citc_jax.timing import seconds
-from citc_jax.world.grid import World
+from citc_jax.world.indexed import AnyState, IndexedWorld, flatten_batch
 from citc_jax.world.task import Task
 
 
@@ -30,14 +29,23 @@ def plain_engine(engine: Engine) -> Engine:
     )
 
 
+def _logits(
+    params: Params, world: IndexedWorld, engine: Engine, states: AnyState, previous: jax.Array
+) -> jax.Array:
+    return engine.logits(world, params, states, previous[:, None])[:, 0]
+
+
 @functools.partial(jax.jit, static_argnames=("engine", "num_envs"))
 def rollout_pass(
     key: jax.Array, params: Params, task: Task, engine: Engine, num_envs: int
 ) -> tuple[Episodes, jax.Array]:
     """Every step of `num_envs` episodes, flat, with its reward-to-go."""
-    policy = per_step_actor(params, task.world, engine).policy
+
+    def policy(state: AnyState, previous: jax.Array) -> jax.Array:
+        return jax.nn.softmax(_logits(params, task.world, engine, state, previous))
+
     episodes = play(key, task, task.goals, policy, num_envs)
-    return jax.tree.map(jnp.ravel, (episodes, rewards_to_go(episodes.reward, task.gamma)))
+    return flatten_batch((episodes, rewards_to_go(episodes.reward, task.gamma)))
 
 
 @functools.partial(jax.jit, static_argnames=("world", "engine", "size"))
@@ -46,17 +54,17 @@ def add_gradient(
     params: Params,
     played: tuple[Episodes, jax.Array],
     first: int,
-    world: World,
+    world: IndexedWorld,
     engine: Engine,
     size: int,
 ) -> Params:
     """Adds the gradient of equation 9's sum over `size` steps, from step `first`."""
     steps, to_go = jax.tree.map(
-        lambda x: jnp.take(x, first + jnp.arange(size), fill_value=0), played
+        lambda x: jnp.take(x, first + jnp.arange(size), axis=0, fill_value=0), played
     )
 
     def objective(params: Params) -> jax.Array:
-        logits = engine.logits(world, params, steps.state, steps.previous[:, None])[:, 0]
+        logits = _logits(params, world, engine, steps.state, steps.previous)
         return -jnp.sum(
             to_go * optax.softmax_cross_entropy_with_integer_labels(logits, steps.action)
         )

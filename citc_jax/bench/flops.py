@@ -11,6 +11,7 @@ from jax.extend.core import subjaxprs
 from citc_jax.agent.engine import Engine
 from citc_jax.agent.estimator import Estimator, estimate_regret
 from citc_jax.agent.network import Params
+from citc_jax.agent.policy import first_visits
 from citc_jax.agent.rollout import rewards_to_go
 from citc_jax.timing import seconds
 from citc_jax.world.task import Task
@@ -31,10 +32,12 @@ def update_flops(params: Params, task: Task, estimator: Estimator) -> float:
     rewarded = np.asarray(rewards_to_go(episodes.reward, task.gamma)) > 0
     if path == "table":
         rows = estimator.chosen_rows(task)
-        states = np.asarray(episodes.state.cheese * world.size**2 + episodes.state.mouse)
-        needed = len(np.unique(states[rewarded]))
+        goal, cell = world.locate(episodes.state)
+        needed = len(np.unique(np.asarray(goal * world.num_cells + cell)[rewarded]))
     else:
-        rows, needed = rewarded.size, int(rewarded.sum())
+        is_first = first_visits(world, episodes) == np.arange(task.horizon)[:, None]
+        computed = np.asarray(is_first & ~episodes.state.done)
+        rows, needed = int(computed.sum()), int(np.sum(computed & rewarded))
 
     def forward(params: Params) -> jax.Array:
         cells = jnp.zeros(engine.chunk, int)

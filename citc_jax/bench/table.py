@@ -11,15 +11,22 @@ import jax
 
 from citc_jax.agent.engine import Engine
 from citc_jax.agent.estimator import Estimator
-from citc_jax.agent.network import Params, init_params
+from citc_jax.agent.network import Params
 from citc_jax.agent.reinforce import init_learner, train_block
 from citc_jax.bench.baseline import tuned_baseline
 from citc_jax.bench.flops import product_rate, update_flops
-from citc_jax.runs.backend import engine_and_task, provenance, start_backend, stream
+from citc_jax.runs.backend import (
+    engine_and_task,
+    fresh_params,
+    provenance,
+    start_backend,
+    training_estimator,
+)
 from citc_jax.runs.files import PathLike
 from citc_jax.runs.group import Group
+from citc_jax.runs.presets import preset_settings
 from citc_jax.runs.sampling import Sampling
-from citc_jax.runs.settings import Settings, preset_settings
+from citc_jax.runs.settings import Settings
 from citc_jax.runs.sweep.forecast import turn_seconds
 from citc_jax.runs.weights import load_weights
 from citc_jax.timing import once, seconds_a_step
@@ -39,10 +46,8 @@ def benchmark(
     start_backend()
     settings = preset_settings(preset).changed(changes)
     engine, task = engine_and_task(settings)
-    starts = {Path(path).name: load_weights(path, settings.grid_size)[0] for path in weights}
-    if not starts:
-        key = stream(settings.seed, "weights")
-        starts["fresh weights"] = init_params(key, task.world, settings.init)
+    starts = {Path(path).name: load_weights(path, settings) for path in weights}
+    starts = starts or {"fresh weights": fresh_params(settings)}
     params = jax.device_put([*starts.values()][-1])
     machine, rate = provenance(), product_rate(engine)
 
@@ -59,7 +64,7 @@ def benchmark(
 
     envs = settings.num_envs
     yield row("per-step baseline update", an_episode * envs, envs, note)
-    estimator = Estimator(engine=engine, num_envs=envs, path=settings.path)
+    estimator = training_estimator(settings, engine)
     for name, start in starts.items():
         time = update_seconds(start, task, estimator)
         share = update_flops(start, task, estimator) / time / rate
@@ -73,7 +78,8 @@ def benchmark(
             sampling = Sampling(settings.changed(setting | {"chains": chains}))
             work = f"chain step, {label}, " + (f"each of {chains}" if chains > 1 else "alone")
             goals = sampling.estimator.num_goals(sampling.task)
-            note = f"{settings.llc_num_envs:,} episodes, {goals} of {task.world.num_cells} goals"
+            total = sampling.task.world.num_goals
+            note = f"{settings.llc_num_envs:,} episodes, {goals} of {total} goals"
             yield row(work, sampling.seconds_a_step(params) / chains, settings.llc_num_envs, note)
     yield f"\nPeak memory, the baseline's included: {_peak_bytes(engine) / 1e9:.2f} GB."
 

@@ -14,9 +14,9 @@ from citc_jax.cli.common import (
     reads_weights,
     require,
 )
-from citc_jax.cli.flags import Command, Flag, Options, parse_checkpoints
-from citc_jax.errors import UserError
-from citc_jax.runs.settings import AXES, COMPUTE, SAMPLING, WORLD
+from citc_jax.cli.flags import Command, Flag, Options, steps_or_word, words
+from citc_jax.runs.fields import COMPUTE, SAMPLING, WORLD
+from citc_jax.runs.settings import AXES
 
 GROUPS = (WORLD, SAMPLING, COMPUTE)
 
@@ -28,9 +28,9 @@ def calibrate(options: Options) -> None:
     options |= {f"{n}s": read_axis(n, options[f"{n}s"]) for n in AXES if f"{n}s" in options}
     if reads_weights(options, with_run="checkpoints", with_weights="out"):
         folder = options.setdefault("out", "runs/calibration")
-        table = citc_jax.calibrate_weights(_words(options.pop("weights")), **options)
+        table = citc_jax.calibrate_weights(options.pop("weights"), **options)
     else:
-        folder, table = options["run_dir"], citc_jax.calibrate(**_parsed(options))
+        folder, table = options["run_dir"], citc_jax.calibrate(**options)
     cells = table.assign(
         cell=table["llc"].map("{:.3g} ".format)
         + table["llc_stderr"].map("± {:.2g} ".format)
@@ -47,7 +47,7 @@ def refine(options: Options) -> None:
     from citc_jax.runs.folder import RunFolder
 
     require(options, "run_dir")
-    print_estimates(options["run_dir"], citc_jax.refine(**_parsed(options)))
+    print_estimates(options["run_dir"], citc_jax.refine(**options))
     _draw(refined_plots(RunFolder(options["run_dir"])), options["run_dir"], "refined")
 
 
@@ -56,23 +56,12 @@ def susceptibility(options: Options) -> None:
     from citc_jax.runs.folder import RunFolder
 
     require(options, "run_dir")
-    table, folder = citc_jax.susceptibilities(**_parsed(options)), RunFolder(options["run_dir"])
+    table, folder = citc_jax.susceptibilities(**options), RunFolder(options["run_dir"])
     print_estimates(folder.path, table[table["perturbation"] == "alpha"])
     figures = ["susceptibility", "susceptibility_stderr", "direct", "response", "verdict"]
     print_table(table[table["perturbation"] != "goal"][["step", "part", "perturbation", *figures]])
     print(f"each goal's: {folder.susceptibilities_file}")
     _draw(susceptibility_plots(folder), folder.path, "susceptibilities")
-
-
-def _parsed(options: Options) -> Options:
-    parsers = {"checkpoints": parse_checkpoints, "parts": _words}
-    return {name: parsers[name](x) if name in parsers else x for name, x in options.items()}
-
-
-def _words(text: str) -> list[str]:
-    if not (words := [word.strip() for word in text.split(",") if word.strip()]):
-        raise UserError(f"{text!r} is an empty list")
-    return words
 
 
 def _draw(plots: Iterable[Any], run_dir: Any, name: str) -> None:
@@ -86,7 +75,7 @@ def _draw(plots: Iterable[Any], run_dir: Any, name: str) -> None:
 
 def _parts_flag(default: str) -> dict[str, Flag]:
     text = "With commas: `blocks`, `layers`, `all`, or names such as block0 or block1/conv2."
-    return {"parts": Flag(str, f"{text} [{default}]")}
+    return {"parts": Flag(str, f"{text} [{default}]", words)}
 
 
 COMMANDS = {
@@ -95,8 +84,10 @@ COMMANDS = {
         "Try sampler settings over a grid, and recommend one that is healthy at every checkpoint.",
         {
             **RUN,
-            "checkpoints": Flag(str, "`phases` for one in each, `all`, or steps. [phases]"),
-            "weights": Flag(str, "Weights files, with commas, in place of a run."),
+            "checkpoints": Flag(
+                str, "`phases` for one in each, `all`, or steps. [phases]", steps_or_word
+            ),
+            "weights": Flag(str, "Weights files, with commas, in place of a run.", words),
             "out": Flag(str, "With --weights: the folder for the results. [runs/calibration]"),
             **{f"{n}s": Flag(str, f"Values, with commas. [¼, 1 and 4 times {n}]") for n in AXES},
             **PRESET,

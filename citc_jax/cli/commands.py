@@ -19,14 +19,14 @@ from citc_jax.cli.common import (
     reads_weights,
     require,
 )
-from citc_jax.cli.flags import Command, Flag, Options, parse_checkpoints
-from citc_jax.runs.settings import COMPUTE, SAMPLING, WORLD
+from citc_jax.cli.flags import Command, Flag, Options, words
+from citc_jax.runs.fields import COMPUTE, SAMPLING, WORLD
 
 
 def run(options: Options) -> None:
     from citc_jax.runs.schedule import check_choice
 
-    checkpoints = parse_checkpoints(options.pop("checkpoints", "phases"))
+    checkpoints = options.pop("checkpoints", "phases")
     check_choice(checkpoints)
     run_dir = _train(options, default_preset="demo")
     print_estimates(run_dir, citc_jax.estimate(run_dir, checkpoints))
@@ -41,7 +41,6 @@ def estimate(options: Options) -> None:
     if reads_weights(options, with_run="checkpoints", with_weights="chains_dir"):
         print_json(citc_jax.estimate_weights(options.pop("weights"), **options))
     else:
-        options["checkpoints"] = parse_checkpoints(options.get("checkpoints", "phases"))
         print_estimates(options["run_dir"], citc_jax.estimate(**options))
 
 
@@ -60,8 +59,7 @@ def export(options: Options) -> None:
 def bench(options: Options) -> None:
     from citc_jax.bench.table import benchmark
 
-    weights = [name for name in options.pop("weights", "").split(",") if name]
-    for line in benchmark(weights, **options):
+    for line in benchmark(**options):
         print(line, flush=True)
 
 
@@ -119,7 +117,7 @@ COMMANDS = {
         bench,
         "Time updates and chain steps on this machine, beside the per-step baseline.",
         {
-            "weights": Flag(str, "Weights files to time from, with commas. [fresh weights]"),
+            "weights": Flag(str, "Weights files to time from, with commas. [fresh weights]", words),
             "whole_baseline": Flag(bool, "Time the baseline on every environment, not a share."),
         }
         | PRESET

@@ -5,9 +5,10 @@ import math
 from pathlib import Path
 from typing import Any
 
-from citc_jax.cli.flags import Flag, Options
+from citc_jax.cli.flags import Flag, Options, steps_or_word
 from citc_jax.errors import UserError
-from citc_jax.runs.settings import COMPUTE, PRESETS, SAMPLING, TRAINING, WORLD
+from citc_jax.runs.fields import COMPUTE, SAMPLING, TRAINING, WORLD
+from citc_jax.runs.presets import PRESETS
 
 ALL_GROUPS = (WORLD, TRAINING, SAMPLING, COMPUTE)
 DEVICE = {
@@ -20,7 +21,9 @@ RUN = {"run_dir": Flag(str, "The run folder, whose settings are used.")}
 SOURCE = {**RUN, "weights": Flag(str, "A weights file, in place of a run."), **PRESET}
 STEP = {"step": Flag(int, "The checkpoint. [the latest]")}
 CHECKPOINTS = {
-    "checkpoints": Flag(str, "`phases` for two in each, `all`, or steps such as 100,200. [phases]")
+    "checkpoints": Flag(
+        str, "`phases` for two in each, `all`, or steps such as 100,200. [phases]", steps_or_word
+    )
 }
 
 

@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 
 from absl import flags
 
-from citc_jax.errors import UserError, first_line
-from citc_jax.runs.settings import PRESETS, SPECS, require_known
+from citc_jax.errors import UserError, first_line, require_known
+from citc_jax.runs.presets import PRESETS
+from citc_jax.runs.settings import SPECS
 
 Options = dict[str, Any]
 """The flags that were given, by name."""
@@ -16,6 +17,7 @@ Options = dict[str, Any]
 class Flag(NamedTuple):
     kind: type
     help: str
+    read: Callable[[str], Any] | None = None  # from its text, to what the library takes
 
 
 class Command(NamedTuple):
@@ -23,6 +25,7 @@ class Command(NamedTuple):
     summary: str
     own_flags: dict[str, Flag]
     groups: tuple[str, ...] = ()  # of settings, each of which becomes a flag
+    elsewhere: str = ""  # a flag with which the work, and so the device, is another process's
 
 
 _DEFINERS: dict[type, Callable[..., Any]] = {
@@ -50,10 +53,11 @@ def parse(command: Command, arguments: list[str]) -> Options:
         raise UserError("a flagfile starts with a byte-order mark: save it as plain UTF-8")
     if stray:
         raise UserError(f"unexpected argument {stray[0]!r}: flags are written --name=value")
-    options = {name: values[name].value for name in values if values[name].present}
+    options: Options = {name: values[name].value for name in values if values[name].present}
     if empty := [name for name, value in options.items() if value == ""]:
         raise UserError(f"--{empty[0]} needs a value")
-    return options
+    readers = {name: flag.read for name, flag in command.own_flags.items() if flag.read}
+    return {name: readers[name](x) if name in readers else x for name, x in options.items()}
 
 
 def describe(name: str, command: Command) -> str:
@@ -67,16 +71,25 @@ def describe(name: str, command: Command) -> str:
     return "\n".join(lines)
 
 
-def parse_checkpoints(text: str) -> str | list[int]:
+def words(text: str) -> list[str]:
+    """A list that is written with commas."""
+    if not (listed := [word.strip() for word in text.split(",") if word.strip()]):
+        raise UserError(f"{text!r} is an empty list")
+    return listed
+
+
+def steps_or_word(text: str) -> str | list[int]:
     """A list of steps, or else a word such as `all`."""
-    words = re.findall(r"[^,\s]+", text)
-    return [int(word) for word in words] if words and all(map(str.isdecimal, words)) else text
+    listed = re.findall(r"[^,\s]+", text)
+    return [int(word) for word in listed] if listed and all(map(str.isdecimal, listed)) else text
 
 
 def _sections(command: Command) -> dict[str, dict[str, Flag]]:
     sections = {"flags": command.own_flags}
     for group in command.groups:
-        names = [name for name, spec in SPECS.items() if spec.group == group]
+        names = [
+            name for name, spec in SPECS.items() if spec.group == group and spec.kind is not object
+        ]
         sections[group] = {name: Flag(SPECS[name].kind, _setting_help(name)) for name in names}
     return sections
 

@@ -12,8 +12,7 @@ from typing import Any
 import citc_jax
 from citc_jax.cli import flags
 from citc_jax.cli.commands import COMMANDS
-from citc_jax.errors import UserError, first_line
-from citc_jax.runs.settings import require_known
+from citc_jax.errors import UserError, first_line, require_known
 
 _HELP = {"--help", "-h", "-help", "--helpfull", "--helpshort", "help"}
 
@@ -48,7 +47,7 @@ def _dispatch(arguments: list[str]) -> None:
         print(citc_jax.__version__)
     elif name in _HELP:
         print("usage: citc COMMAND [--flag=value ...]\n")
-        print(*(f"  {name:10}{command.summary}" for name, command in COMMANDS.items()), sep="\n")
+        print(*(f"  {name:16}{command.summary}" for name, command in COMMANDS.items()), sep="\n")
         print("\n`citc COMMAND --help` lists a command's flags.")
     else:
         require_known("command", name, COMMANDS)
@@ -58,8 +57,7 @@ def _dispatch(arguments: list[str]) -> None:
             return
         options = flags.parse(command, rest)
         require_known("device", options.get("device", "auto"), ["auto", "cpu", "gpu", "tpu"])
-        # Submitting needs no device. The jobs get these flags, and start their own.
-        if "device" in command.own_flags and "slurm_jobs" not in options:
+        if "device" in command.own_flags and command.elsewhere not in options:
             _start_jax(options.pop("device", "auto"), options.pop("deterministic", False))
         command.action(options)
 

@@ -102,12 +102,18 @@ def submit(folder: Path, parameters: dict[str, Any], jobs: list[Options]) -> str
         additional_parameters={"requeue": True},
         **parameters,
     )
-    lines = [["sweep", *(f"--{name}={value}" for name, value in job.items())] for job in jobs]
+    lines = [
+        ["sweep", *(f"--{name}={_as_typed(value)}" for name, value in job.items())] for job in jobs
+    ]
     try:
         with contextlib.redirect_stderr(io.StringIO()):  # It prints what it then raises.
             return executor.map_array(Job(), lines)[0].job_id.split("_")[0]
     except submitit.core.utils.FailedJobError as error:
         raise UserError(f"Slurm refused the jobs: {first_line(error)}") from error
+
+
+def _as_typed(value: Any) -> str:
+    return ",".join(map(str, value)) if isinstance(value, list) else str(value)
 
 
 def _require_one_line(name: str, text: str) -> None:

@@ -6,9 +6,8 @@ from typing import Any
 import citc_jax
 from citc_jax.cli import slurm
 from citc_jax.cli.common import ALL_GROUPS, CHECKPOINTS, DEVICE, PRESET, print_table, require
-from citc_jax.cli.flags import Command, Flag, Options, parse_checkpoints
-from citc_jax.errors import UserError
-from citc_jax.runs.settings import require_known
+from citc_jax.cli.flags import Command, Flag, Options, words
+from citc_jax.errors import UserError, require_known
 
 STAGES = ("train", "estimate", "report")
 
@@ -38,14 +37,11 @@ def status(options: Options) -> None:
 
 def keywords(options: Options) -> dict[str, Any]:
     """The flags of `citc sweep`, as `citc_jax.sweep` takes them."""
-    return options | {
-        "stages": [stage for stage in _stages(options) if stage != "report"],
-        "checkpoints": parse_checkpoints(options.get("checkpoints", "phases")),
-    }
+    return options | {"stages": [stage for stage in _stages(options) if stage != "report"]}
 
 
 def _stages(options: Options) -> list[str]:
-    stages = [word.strip() for word in options.get("stages", ",".join(STAGES)).split(",")]
+    stages = options.get("stages", list(STAGES))
     for stage in stages:
         require_known("stage", stage, STAGES)
     return stages
@@ -89,7 +85,7 @@ COMMANDS = {
             "alphas": Flag(str, "Values of α, with commas. [the sweep's, else the preset's]"),
             "gammas": Flag(str, "Values of γ, likewise."),
             "seeds": Flag(str, "Seeds, likewise. 0-24 is a range."),
-            "stages": Flag(str, f"Some of: {', '.join(STAGES)}. [all]"),
+            "stages": Flag(str, f"Some of: {', '.join(STAGES)}. [all]", words),
             **CHECKPOINTS,
             "dry_run": Flag(bool, "Print the plan and its time, and write nothing."),
             "share": Flag(str, "K/N: be process K of N, from 0, and take every Nth run."),
@@ -98,6 +94,7 @@ COMMANDS = {
             **slurm.FLAGS,
         },
         ALL_GROUPS,
+        elsewhere="slurm_jobs",
     ),
     "status": Command(
         status,

@@ -11,10 +11,12 @@ import jax
 
 import citc_jax
 from citc_jax.agent.engine import Engine, default_engine
+from citc_jax.agent.estimator import Estimator
+from citc_jax.agent.network import BuiltIn, Network, Params, init_params, param_shapes
 from citc_jax.errors import UserError, first_line
 from citc_jax.runs.settings import Settings
-from citc_jax.world.grid import World
-from citc_jax.world.task import Task, make_task
+from citc_jax.runs.worlds import task_of, world_of
+from citc_jax.world.task import Task
 
 MAX_CPU_DEVICES = 16
 STREAMS = ("weights", "updates", "chains")
@@ -55,9 +57,31 @@ def usable_cores() -> int:
 
 def engine_and_task(settings: Settings) -> tuple[Engine, Task]:
     start_backend()
-    world = World(settings.grid_size)
-    task = make_task(world, alpha=settings.alpha, gamma=settings.gamma, horizon=settings.horizon)
-    return default_engine(world, settings.precision), task
+    task = task_of(settings)
+    return default_engine(task.world, settings.precision, network_of(settings)), task
+
+
+def network_of(settings: Settings) -> Network:
+    if "network" in settings.own_values:
+        return settings.own("network")
+    return BuiltIn(settings.network == "conv", settings.activation)
+
+
+def shapes_of(settings: Settings) -> Params:
+    start_backend()
+    return param_shapes(world_of(settings), network_of(settings))
+
+
+def fresh_params(settings: Settings) -> Params:
+    key = stream(settings.seed, "weights")
+    return init_params(key, world_of(settings), settings.init, network_of(settings))
+
+
+def training_estimator(settings: Settings, engine: Engine) -> Estimator:
+    new_levels = settings.wall_density > 0
+    return Estimator(
+        engine=engine, num_envs=settings.num_envs, path=settings.path, new_levels=new_levels
+    )
 
 
 def stream(seed: int, purpose: str) -> jax.Array:

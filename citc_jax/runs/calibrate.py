@@ -10,15 +10,14 @@ import pandas as pd
 from citc_jax.agent.network import Params
 from citc_jax.errors import UserError
 from citc_jax.runs.backend import start_backend
-from citc_jax.runs.checkpoints import Checkpoints
 from citc_jax.runs.files import PathLike
 from citc_jax.runs.folder import RunFolder, write_table
+from citc_jax.runs.reopen import open_checkpoints
 from citc_jax.runs.sampling import Sampling
 from citc_jax.runs.settings import AXES, Settings
-from citc_jax.runs.study import Choice, chosen_steps, paced_chains
-from citc_jax.runs.traces import StoredChains
+from citc_jax.runs.study import Choice, chosen_steps
+from citc_jax.runs.traces import paced_chains, sample_sites
 from citc_jax.runs.weights import load_weights, weights_and_settings
-from citc_jax.world.grid import World
 
 FACTORS = (0.25, 1, 4)
 """An axis that is not given takes these multiples of the setting."""
@@ -45,7 +44,7 @@ def calibrate(
     settings = folder.settings(preset, **changes)
     sampling = Sampling(settings, _grid(settings, nbetas, localizations, step_sizes))
     with folder.lock():
-        store = Checkpoints(folder, World(settings.grid_size))
+        store = open_checkpoints(folder, settings)
         steps = chosen_steps(folder, store, settings, checkpoints)
         if isinstance(checkpoints, str) and checkpoints == "phases":
             labels = folder.metrics().set_index("step")["phase"][steps]
@@ -69,7 +68,7 @@ def calibrate_weights(
     if isinstance(paths, str | Path) or not paths:
         raise UserError("give a list of one or more weights files")
     _, settings = weights_and_settings(paths[0], preset, changes)
-    points = {str(path): load_weights(path, settings.grid_size)[0] for path in paths}
+    points = {str(path): load_weights(path, settings) for path in paths}
     sampling = Sampling(settings, _grid(settings, nbetas, localizations, step_sizes))
     with (folder := RunFolder(out)).lock():
         return _calibrate(folder, sampling, points, lambda params: params)
@@ -107,13 +106,10 @@ def _grid(settings: Settings, *given: Axis) -> list[dict[str, float]]:
 def _calibrate(
     folder: RunFolder, sampling: Sampling, points: Mapping[str, Any], load: Callable[[Any], Params]
 ) -> pd.DataFrame:
-    rows = []
-    with paced_chains(sampling.settings, sites=len(points)) as pacer:
-        for name, point in points.items():
-            site = sampling.site(load(point))
-            chains = StoredChains(sampling, site, folder.chains, "calibration_")
-            if pacer.interrupt or (traces := chains.traces(pacer)) is None:
-                break
+    rows, sites = [], (("calibration_", sampling.site(load(point))) for point in points.values())
+    with paced_chains(sampling, len(points)) as pacer:
+        sampled = sample_sites(sampling, sites, folder.chains, pacer)
+        for name, (site, chains, traces) in zip(points, sampled, strict=False):
             assert chains.file and chains.state_file
             chains.state_file.unlink(missing_ok=True)  # A whole grid's would fill a disk.
             place = {"checkpoint": name, "traces": chains.file.name}

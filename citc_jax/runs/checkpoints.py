@@ -13,20 +13,19 @@ import jax
 import numpy as np
 import orbax.checkpoint as ocp
 
-from citc_jax.agent.network import param_shapes
+from citc_jax.agent.network import Params
 from citc_jax.agent.reinforce import Learner, init_learner
 from citc_jax.errors import UserError, first_line
 from citc_jax.runs.files import digest
 from citc_jax.runs.folder import RunFolder
-from citc_jax.world.grid import World
 
 _NAME = re.compile(r"(\d+)(\.resume)?")
 
 
 class Checkpoints:
-    def __init__(self, folder: RunFolder, world: World) -> None:
+    def __init__(self, folder: RunFolder, shapes: Params) -> None:
         self._directory = folder.checkpoints
-        self._world = world
+        self._shapes = shapes
 
     def steps(self) -> list[int]:
         """The steps that can be restored, in order."""
@@ -62,7 +61,7 @@ class Checkpoints:
     def restore(self, step: int) -> Learner:
         """The learner as NumPy arrays, which belong to no device."""
         path = self._path(step, keep=self.is_kept(step))
-        shapes = jax.eval_shape(init_learner, param_shapes(self._world))
+        shapes = jax.eval_shape(init_learner, self._shapes)
         target = _sealed(jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), shapes))
         advice = "restore it from a copy, or delete it to go on from an earlier one"
         try:

@@ -10,8 +10,8 @@ from citc_jax.runs.backend import start_backend
 from citc_jax.runs.files import PathLike
 from citc_jax.runs.folder import RunFolder
 from citc_jax.runs.sampling import Sampling
-from citc_jax.runs.study import Choice, paced_chains, study
-from citc_jax.runs.traces import StoredChains
+from citc_jax.runs.study import Choice, study
+from citc_jax.runs.traces import StoredChains, paced_chains
 from citc_jax.runs.weights import weights_and_settings
 
 
@@ -36,7 +36,7 @@ def estimate_weights(
     params, settings = weights_and_settings(path, preset, changes)
     sampling, directory = Sampling(settings), Path(chains_dir).expanduser() if chains_dir else None
     lock = RunFolder(directory).lock() if directory else contextlib.nullcontext()
-    with lock, paced_chains(settings, sites=1) as pacer:
+    with lock, paced_chains(sampling, sites=1) as pacer:
         site = sampling.site(params)
         chains = StoredChains(sampling, site, directory)
         traces = chains.traces(pacer)

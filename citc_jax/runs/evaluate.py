@@ -7,12 +7,12 @@ import jax
 from citc_jax.agent.metrics import METRICS, exact_table, table_metrics
 from citc_jax.agent.network import Params
 from citc_jax.runs.backend import engine_and_task, start_backend
-from citc_jax.runs.checkpoints import Checkpoints
+from citc_jax.runs.fields import WORLD
 from citc_jax.runs.files import PathLike
 from citc_jax.runs.folder import RunFolder
-from citc_jax.runs.settings import WORLD, Settings
+from citc_jax.runs.reopen import open_checkpoints
+from citc_jax.runs.settings import Settings
 from citc_jax.runs.weights import save_weights, weights_and_settings
-from citc_jax.world.grid import World
 from citc_jax.world.phases import PHASES, label_phases
 
 
@@ -34,18 +34,20 @@ def evaluate_weights(path: PathLike, preset: str | None = None, **changes: Any) 
     return _describe(*weights_and_settings(path, preset, changes), started=True)
 
 
-def export(run_dir: PathLike, out: PathLike, step: int | None = None) -> int:
-    """Writes a checkpoint's weights, by default the latest's, to `out`. Returns its step."""
+def export(run_dir: PathLike, out: PathLike, step: int | None = None, **own: Any) -> int:
+    """Writes a checkpoint's weights, by default the latest's, to `out`. Returns its step.
+
+    `own` are the run's own `network` and `world`, if it has them.
+    """
     folder = RunFolder(run_dir)
-    settings = folder.settings()
+    settings = folder.settings(**own)
     step, params = _checkpoint(folder, settings, step)
-    save_weights(out, params, settings.grid_size)
+    save_weights(out, params, settings)
     return step
 
 
 def _checkpoint(folder: RunFolder, settings: Settings, step: int | None) -> tuple[int, Params]:
-    start_backend()
-    checkpoints = Checkpoints(folder, World(settings.grid_size))
+    checkpoints = open_checkpoints(folder, settings)
     step = checkpoints.resolve(step)
     return step, checkpoints.restore(step).params
 

@@ -11,15 +11,19 @@ from typing import Any
 import filelock
 import pandas as pd
 
-from citc_jax.errors import UserError, first_line
+from citc_jax.errors import BusyError, UserError, first_line
+from citc_jax.runs.fields import SAMPLING
 from citc_jax.runs.files import PathLike, write_text
-from citc_jax.runs.settings import IMPLIED, SAMPLING, SPECS, Settings, preset_settings
+from citc_jax.runs.presets import preset_settings
+from citc_jax.runs.settings import IMPLIED, SPECS, WEIGHTS_NEED, Settings
 
 FORMAT_VERSION = 1
 _TEXT_COLUMNS = (
     "phase",
     "protocol",
     "sampler",
+    "llc_noise",
+    "llc_world",
     "precision",
     "verdict",
     "note",
@@ -62,7 +66,7 @@ class RunFolder:
         try:
             held = filelock.FileLock(self.path / ".lock").acquire(blocking=False)
         except filelock.Timeout:
-            raise UserError(f"{self.path} is in use by another process") from None
+            raise BusyError(f"{self.path} is in use by another process") from None
         with held:
             yield
 
@@ -94,7 +98,7 @@ class RunFolder:
             raise UserError(f"{self.config_file} has a bad or missing setting: {error}") from error
         sampling = preset_settings(preset).group(SAMPLING) if preset else {}
         settings = saved.changed(sampling).changed(changes)
-        self.require_same(["grid_size"], saved, settings)
+        self.require_same(["world", *WEIGHTS_NEED], saved, settings)
         return settings
 
     def require_same(self, names: list[str], saved: Settings, asked: Settings) -> None:
@@ -115,16 +119,14 @@ class RunFolder:
         """`llc.csv` or another table of estimates, or else a table with no rows."""
         file = file or self.llc_file
         columns = ["step", "llc", "llc_stderr", "verdict", "traces", *Settings().estimation()]
-        optional = IMPLIED | dict.fromkeys(DIAGNOSTICS, math.nan)
         if not file.exists():
             return pd.DataFrame(columns=[*columns, *DIAGNOSTICS])
-        table = _read_table(file, [column for column in columns if column not in optional])
-        return table.assign(**{name: optional[name] for name in optional if name not in table})
+        return _read_estimates(file, columns)
 
     def calibration(self) -> pd.DataFrame:
         """`calibration.csv`."""
         figures = ["checkpoint", "recommended", "llc", "llc_stderr", "verdict", "note"]
-        return _read_table(self.calibration_file, [*figures, *Settings().estimation()])
+        return _read_estimates(self.calibration_file, [*figures, *Settings().estimation()])
 
 
 def find_runs(path: PathLike) -> list[RunFolder]:
@@ -142,6 +144,14 @@ def write_table(path: Path, table: pd.DataFrame) -> None:
 def made_with(estimates: pd.DataFrame, estimation: Mapping[str, Any]) -> pd.Series:
     """Which rows of `llc.csv` have these values of `Settings.estimation`."""
     return (estimates[list(estimation)] == pd.Series(estimation)).all(axis="columns")
+
+
+def _read_estimates(path: Path, columns: list[str]) -> pd.DataFrame:
+    """With the columns that an older table lacks."""
+    optional = {name: IMPLIED[name] for name in columns if name in IMPLIED}
+    optional |= dict.fromkeys(DIAGNOSTICS, math.nan)
+    table = _read_table(path, [column for column in columns if column not in optional])
+    return table.assign(**{name: optional[name] for name in optional if name not in table})
 
 
 def _read_table(path: Path, required: list[str]) -> pd.DataFrame:

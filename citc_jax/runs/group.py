@@ -8,11 +8,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from citc_jax.agent.estimator import Estimator
 from citc_jax.agent.metrics import Metrics
 from citc_jax.agent.reinforce import Block, Learner, train_block, train_blocks
 from citc_jax.parallel import Layout
-from citc_jax.runs.backend import engine_and_task
+from citc_jax.runs.backend import engine_and_task, training_estimator
 from citc_jax.runs.settings import Settings
 
 MAX_WIDTH = 128
@@ -28,9 +27,7 @@ class Group:
 
     def __init__(self, settings: Settings, runs: int = 1) -> None:
         self.engine, task = engine_and_task(settings)
-        self.estimator = Estimator(
-            engine=self.engine, num_envs=settings.num_envs, path=settings.path
-        )
+        self.estimator = training_estimator(settings, self.engine)
         self.layout, self.width = Layout(), 1
         # Runs too few to fill half the cores go one by one, each spread over all of them.
         if runs > max(1, len(self.engine.devices) // 2):

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from flax.traverse_util import flatten_dict, path_aware_map
 
 from citc_jax.agent.network import Params
-from citc_jax.runs.settings import require_known
+from citc_jax.errors import require_known
 
 WHOLE = "all"
 
@@ -13,7 +13,10 @@ WHOLE = "all"
 def expand_parts(params: Params, names: Iterable[str]) -> list[str]:
     """The parts that `names` stand for. `blocks` and `layers` each divide the whole network."""
     paths = list(flatten_dict(params))
-    groups = {"blocks": [path[:1] for path in paths], "layers": [path[:-1] for path in paths]}
+    groups = {
+        "blocks": [path[:1] for path in paths],
+        "layers": [path[:-1] or path for path in paths],
+    }
     known = [path[:depth] for path in paths for depth in range(1, len(path) + 1)]
     parts: list[str] = []
     for name in names:

@@ -11,13 +11,13 @@ import pandas as pd
 
 from citc_jax.agent.metrics import METRICS
 from citc_jax.agent.reinforce import Learner
+from citc_jax.runs.backend import shapes_of
 from citc_jax.runs.checkpoints import Checkpoints
 from citc_jax.runs.files import write_arrays
 from citc_jax.runs.folder import RunFolder, write_table
 from citc_jax.runs.notes import latest_of, write_latest
 from citc_jax.runs.schedule import scheduled_steps
 from citc_jax.runs.settings import Settings
-from citc_jax.world.grid import NO_ACTION
 from citc_jax.world.phases import label_phases
 from citc_jax.world.regret import collapse_regret
 from citc_jax.world.task import Task
@@ -36,7 +36,7 @@ class Recorder:
         self._folder, self._settings, self._task = folder, settings, task
         self._world = task.world
         self.listeners: list[Callable[[pd.DataFrame], None]] = []  # given the metrics of each save
-        self.checkpoints = Checkpoints(folder, self._world)
+        self.checkpoints = Checkpoints(folder, shapes_of(settings))
         self.rows: dict[int, np.ndarray] = {}  # float32 `METRICS`, by step
         self._writer = ThreadPoolExecutor(max_workers=1)
         self._pending: Future[None] | None = None
@@ -76,10 +76,9 @@ class Recorder:
         self, learner: Learner, table: np.ndarray, rows: dict[int, np.ndarray], keep: bool
     ) -> None:
         if keep:
-            policy = {
-                "policy": table[:, :, NO_ACTION].astype(np.float16),
-                "cells": np.argwhere(~self._world.walls),
-            }
+            policy = self._world.policy_arrays(
+                table[:, :, self._world.no_action].astype(np.float16)
+            )
             write_arrays(self._folder.policy_file(int(learner.step)), policy)
         steps = sorted(rows)
         metrics = pd.DataFrame(np.array([rows[step] for step in steps]), columns=list(METRICS))

@@ -6,17 +6,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from citc_jax.agent.network import param_shapes
 from citc_jax.errors import UserError
+from citc_jax.runs.backend import shapes_of
 from citc_jax.runs.files import PathLike
 from citc_jax.runs.folder import RunFolder
 from citc_jax.runs.parts import WHOLE, expand_parts
 from citc_jax.runs.sampling import Sampling, Site
 from citc_jax.runs.study import Choice, study
+from citc_jax.runs.worlds import room_of
 from citc_jax.slt.chains import Traces
 from citc_jax.slt.llc import Scale, kept_draws
 from citc_jax.slt.susceptibility import susceptibility
-from citc_jax.world.grid import CORNER, World
+from citc_jax.world.grid import World
 
 Parts = str | Sequence[str]
 
@@ -49,6 +50,8 @@ def susceptibilities(
             "susceptibilities need protocol=exact: published chains do not sample the regret's "
             "posterior"
         )
+    if (played := settings.played()).world or played.starts or played.wall_density:
+        raise UserError("susceptibilities need a fixed grid, with its usual starts")
     sampling, file = Sampling(settings, slopes=True), folder.susceptibilities_file
     return study(folder, file, sampling, checkpoints, _expand(sampling, parts), _responses)
 
@@ -57,12 +60,13 @@ def _expand(sampling: Sampling, parts: Parts) -> list[str]:
     names = [parts] if isinstance(parts, str) else parts
     if not names:
         raise UserError("parts must name at least one part")
-    return expand_parts(param_shapes(sampling.task.world), names)
+    return expand_parts(shapes_of(sampling.settings), names)
 
 
 def _responses(sampling: Sampling, site: Site, traces: Traces) -> list[dict[str, Any]]:
     (row,), (scale,) = sampling.rows(site, traces), site.scales
-    table = perturbations(sampling.task.world, traces, scale, sampling.settings.dropped_steps)
+    settings = sampling.settings
+    table = perturbations(room_of(settings.played()), traces, scale, settings.dropped_steps)
     return [{str(k): v for k, v in own.items()} | row for own in table.to_dict("records")]
 
 
@@ -76,10 +80,10 @@ def perturbations(world: World, traces: Traces, scale: Scale, burn_in: int) -> p
         return np.delete(trace[:, burn_in:] - trace[:, :1], list(lost), axis=0)
 
     excess, by_goal = rise("loss"), rise("goal_regrets")
-    alpha = by_goal.mean(axis=2) - by_goal[..., CORNER]
+    alpha = by_goal.mean(axis=2) - by_goal[..., world.favoured_cell]
     slopes = np.dstack([alpha, rise("gamma_slope"), by_goal - excess[..., None]])
     found = susceptibility(excess, slopes, scale.nbeta)
-    cells = np.argwhere(~world.walls)
+    cells = world.squares
     return pd.DataFrame(
         {
             "perturbation": ["alpha", "gamma", *["goal"] * len(cells)],

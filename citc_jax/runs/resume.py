@@ -5,16 +5,17 @@ from typing import Any, NamedTuple
 
 import jax
 
-from citc_jax.agent.network import Params, init_params
+from citc_jax.agent.network import Params
 from citc_jax.agent.reinforce import Learner, init_learner
 from citc_jax.errors import UserError
-from citc_jax.runs.backend import stream
-from citc_jax.runs.checkpoints import Checkpoints
+from citc_jax.runs.backend import fresh_params
+from citc_jax.runs.fields import TRAINING, WORLD
 from citc_jax.runs.files import digest
 from citc_jax.runs.folder import RunFolder
-from citc_jax.runs.settings import TRAINING, WORLD, Settings, preset_settings
+from citc_jax.runs.presets import preset_settings
+from citc_jax.runs.reopen import open_checkpoints
+from citc_jax.runs.settings import Settings
 from citc_jax.runs.weights import load_weights
-from citc_jax.world.grid import World
 
 DIGEST = "init_weights_sha256"
 FIXED = [*sorted(Settings().group(WORLD, TRAINING).keys() - {"steps", "init_weights"}), "precision"]
@@ -56,19 +57,19 @@ def read_request(folder: RunFolder, preset: str | None, changes: dict[str, Any])
 
 def first_learner(folder: RunFolder, request: Request) -> tuple[Learner, bool]:
     """The learner to start from, and whether it comes from a checkpoint."""
-    settings, world = request.settings, World(request.settings.grid_size)
-    checkpoints = Checkpoints(folder, world)
+    settings = request.settings
+    checkpoints = open_checkpoints(folder, settings)
     if steps := checkpoints.steps():
         return checkpoints.restore(steps[-1]), True
     if settings.init_weights:
-        params = request.init_params or load_weights(settings.init_weights)[0]
+        params = request.init_params or load_weights(settings.init_weights, settings)
     else:
-        params = init_params(stream(settings.seed, "weights"), world, settings.init)
+        params = fresh_params(settings)
     return init_learner(params), False
 
 
 def _with_weights(settings: Settings) -> Request:
     if settings.init_weights is None:
         return Request(settings, None, None)
-    params, _ = load_weights(settings.init_weights, settings.grid_size)
+    params = load_weights(settings.init_weights, settings)
     return Request(settings, params, digest(jax.tree.leaves(params)))

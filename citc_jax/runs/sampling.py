@@ -52,12 +52,11 @@ class Sampling:
         self.settings, self.values = settings, settings.estimation()
         self.variants, self.slopes = variants, slopes
         self.exact = settings.protocol == "exact"
-        played = {"alpha": self.values["llc_alpha"], "gamma": self.values["llc_gamma"]}
-        self.engine, self.task = engine_and_task(settings.changed(played))
+        self.engine, self.task = engine_and_task(settings.played())
         self.estimator, self.layout = Estimator(
             engine=self.engine,
             num_envs=settings.llc_num_envs,
-            random_goals=None if self.exact else settings.llc_goals or None,
+            random_goals=None if self.exact else self.values["llc_goals"] or None,
             path="table" if self.exact else settings.path,
         ).for_chains(self.task, settings.chains * len(variants))
 
@@ -75,7 +74,10 @@ class Sampling:
         kind = SAMPLERS[self.values["sampler"]]
         own = {name: self.values[name] for name in AXES}
         samplers = [kind(**own | dict(variant)) for variant in self.variants]
-        key, target = stream(self.settings.llc_seed, "chains"), Target(loss, params, free)
+        identity, target = self._identity(params, part), Target(loss, params, free)
+        key = stream(self.settings.llc_seed, "chains")
+        if self.settings.llc_noise == "independent":
+            key = jax.random.fold_in(key, np.uint32(int(identity["weights"][:8], 16)))
         scale = Scale(
             centre_loss=float(average_over(task.goals, by_goal)),
             nbeta=self.settings.nbeta,
@@ -88,7 +90,7 @@ class Sampling:
             for s in samplers
         ]
         ensemble = make_ensemble(key, samplers, self.settings.chains, target, self.layout)
-        return Site(ensemble, scales, self._identity(params, part))
+        return Site(ensemble, scales, identity)
 
     def rows(self, site: Site, traces: Traces) -> list[dict[str, Any]]:
         """For each variant, the figures and settings of a row of `llc.csv`."""
@@ -130,6 +132,7 @@ class Sampling:
     def _identity(self, params: Params, part: str) -> dict[str, Any]:
         """Stored traces are found by this, so what they imply is left out of it."""
         further = {"part": part, "slopes": self.slopes, "variants": list(self.variants)}
+        further |= {"network": self.settings.network, "activation": self.settings.activation}
         implied = IMPLIED | {"part": WHOLE, "slopes": False, "variants": [{}]}
         named = {k: v for k, v in (self.values | further).items() if (k, v) not in implied.items()}
         return named | {"burn_in": None, "weights": digest(jax.tree.leaves(params))}

@@ -8,7 +8,7 @@ import pandas as pd
 
 from citc_jax.errors import UserError
 from citc_jax.runs.settings import Settings
-from citc_jax.world.phases import PHASES
+from citc_jax.world.phases import PHASES, measured_phases
 
 FALLBACK_POINTS = 4
 PICKS_AT_MOST = 2 * len(PHASES)
@@ -31,17 +31,26 @@ def check_choice(checkpoints: str | Sequence[int]) -> None:
         raise UserError(f"checkpoints must be phases, all or a list of steps, not {checkpoints!r}")
 
 
-def phase_steps(metrics: pd.DataFrame, candidates: Sequence[int]) -> list[int]:
-    """Two of `candidates` in each phase, at its tertiles in log(update), as in section 3.4.3.
+def phase_steps(metrics: pd.DataFrame, candidates: Sequence[int], count: int = 2) -> list[int]:
+    """`count` of `candidates` in each phase, and a few log-spaced ones if phases miss the story.
 
-    Where no candidate is in a phase, a few log-spaced ones.
+    They miss it where no candidate is in a phase, and in a world that has only the last.
     """
     later = [step for step in candidates if step > 0] or list(candidates)
     labelled = metrics[metrics["step"].isin(later)]
-    chosen: list[int] = []
-    for phase in PHASES:
-        chosen += _spread(labelled["step"][labelled["phase"] == phase].tolist(), [1 / 3, 2 / 3])
-    return sorted(chosen or _spread(later, np.linspace(0, 1, FALLBACK_POINTS).tolist()))
+    chosen = within_phases(labelled, count)
+    if not chosen or measured_phases(metrics) != PHASES:
+        inside = labelled["step"][labelled["phase"].isin(PHASES) & (labelled["step"] > 0)]
+        outside = sorted(set(later) - set(inside))
+        chosen += _spread(outside, np.linspace(0, 1, FALLBACK_POINTS).tolist())
+    return sorted(chosen)
+
+
+def within_phases(rows: pd.DataFrame, count: int = 2) -> list[int]:
+    """Steps that cut each phase's `rows` evenly in log(update). Two are its tertiles."""
+    cuts, later = [index / (count + 1) for index in range(1, count + 1)], rows[rows["step"] > 0]
+    steps = (later["step"][later["phase"] == phase].tolist() for phase in PHASES)
+    return [step for own in steps for step in _spread(own, cuts)]
 
 
 def _spread(steps: list[int], fractions: list[float]) -> list[int]:

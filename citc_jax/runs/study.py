@@ -1,6 +1,5 @@
 """Chains at checkpoints of a run, with their figures kept in one of its tables."""
 
-import contextlib
 import itertools
 import logging
 from collections.abc import Callable, Sequence
@@ -11,14 +10,13 @@ import pandas as pd
 
 from citc_jax.runs.checkpoints import Checkpoints
 from citc_jax.runs.folder import RunFolder, made_with, write_table
-from citc_jax.runs.pacing import Pacer, paced
 from citc_jax.runs.parts import WHOLE
+from citc_jax.runs.reopen import open_checkpoints
 from citc_jax.runs.sampling import Sampling, Site
 from citc_jax.runs.schedule import check_choice, phase_steps, scheduled_steps
 from citc_jax.runs.settings import Settings
-from citc_jax.runs.traces import StoredChains
-from citc_jax.slt.chains import MAX_BLOCK, Traces
-from citc_jax.world.grid import World
+from citc_jax.runs.traces import paced_chains, sample_sites
+from citc_jax.slt.chains import Traces
 
 log = logging.getLogger(__name__)
 
@@ -47,17 +45,17 @@ def study(
         return table, list(zip(table["step"], table.get("part", [WHOLE] * len(table)), strict=True))
 
     with folder.lock():
-        store = Checkpoints(folder, World(settings.grid_size))
+        store = open_checkpoints(folder, settings)
         steps = chosen_steps(folder, store, settings, checkpoints)
         wanted, (_, finished) = list(itertools.product(steps, parts or [WHOLE])), own_rows()
         if left := [pair for pair in wanted if pair not in finished]:
             log.info("estimating the LLC at updates %s", ", ".join(map(str, dict(left))))
-            with paced_chains(settings, sites=len(left)) as pacer:
-                for step, part in left:
-                    site = sampling.site(store.restore(step).params, part)
-                    chains = StoredChains(sampling, site, folder.chains, f"step{step}_")
-                    if pacer.interrupt or (traces := chains.traces(pacer)) is None:
-                        break
+            sites = (
+                (f"step{n}_", sampling.site(store.restore(n).params, part)) for n, part in left
+            )
+            with paced_chains(sampling, len(left)) as pacer:
+                sampled = sample_sites(sampling, sites, folder.chains, pacer)
+                for (step, part), (site, chains, traces) in zip(left, sampled, strict=False):
                     assert chains.file
                     place = {"step": step} | ({"part": part} if parts else {})
                     rows = measure(sampling, site, traces)
@@ -79,11 +77,6 @@ def chosen_steps(
     if choice == "all":
         return kept
     return phase_steps(folder.metrics(), sorted(set(kept) & set(scheduled_steps(settings))))
-
-
-def paced_chains(settings: Settings, sites: int) -> contextlib.AbstractContextManager[Pacer]:
-    total = sites * settings.chain_steps
-    return paced("estimate", "step", done=0, total=total, max_block=MAX_BLOCK)
 
 
 def _append(folder: RunFolder, file: Path, rows: list[dict[str, Any]]) -> None:

@@ -1,18 +1,20 @@
 """Chains on disk: run in blocks, saved on the way, resumed and extended."""
 
+import contextlib
 import hashlib
 import json
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
 from citc_jax.errors import UserError
 from citc_jax.runs.files import read_arrays, write_arrays
-from citc_jax.runs.pacing import Pacer
+from citc_jax.runs.pacing import Pacer, paced
 from citc_jax.runs.sampling import Sampling, Site
-from citc_jax.slt.chains import Traces, advance_chains, init_chains, join
+from citc_jax.slt.chains import MAX_BLOCK, Traces, advance_chains, init_chains, join
 
 
 class StoredChains:
@@ -73,6 +75,28 @@ class StoredChains:
         arrays = _read(self.state_file, *names)
         leaves = [arrays.pop(name) for name in names]
         return jax.tree.unflatten(jax.tree.structure(states), leaves), arrays
+
+
+class Sampled(NamedTuple):
+    site: Site
+    chains: StoredChains
+    traces: Traces
+
+
+def sample_sites(
+    sampling: Sampling, sites: Iterable[tuple[str, Site]], directory: Path | None, pacer: Pacer
+) -> Iterator[Sampled]:
+    """The chains of each site, given with its files' prefix, until the pacer is interrupted."""
+    for prefix, site in sites:
+        chains = StoredChains(sampling, site, directory, prefix)
+        if pacer.interrupt or (traces := chains.traces(pacer)) is None:
+            return
+        yield Sampled(site, chains, traces)
+
+
+def paced_chains(sampling: Sampling, sites: int) -> contextlib.AbstractContextManager[Pacer]:
+    total = sites * sampling.settings.chain_steps
+    return paced("estimate", "step", done=0, total=total, max_block=MAX_BLOCK)
 
 
 def _named(states: Any) -> dict[str, Any]:

@@ -10,10 +10,9 @@ from typing import Any
 import jax
 import numpy as np
 
-from citc_jax.agent.estimator import Estimator
 from citc_jax.agent.metrics import Metrics, exact_table, table_metrics
 from citc_jax.agent.reinforce import Block, Learner, logs_every_update
-from citc_jax.runs.backend import engine_and_task, provenance, stream
+from citc_jax.runs.backend import engine_and_task, provenance, stream, training_estimator
 from citc_jax.runs.folder import RunFolder
 from citc_jax.runs.notes import DIVERGED, clear_failure, write_failure
 from citc_jax.runs.recorder import Recorder
@@ -99,11 +98,10 @@ class Trainee:
 
         Rows are then spaced so that those passes cost about a fifth of the updates between them.
         """
-        settings, task = self.settings, self._task
-        estimator = Estimator(engine=self._engine, num_envs=settings.num_envs, path=settings.path)
+        task, estimator = self._task, training_estimator(self.settings, self._engine)
         if logs_every_update(task, estimator):
             return None
-        return math.ceil(2 * task.world.num_cells**2 / estimator.chosen_rows(task))
+        return math.ceil(2 * task.best_return.size / estimator.chosen_rows(task))
 
     def _is_row(self, step: int) -> bool:
         return self._stride is not None and step % self._stride == 0

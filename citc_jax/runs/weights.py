@@ -1,4 +1,4 @@
-"""Weights files: a flat `.npz` of the network's arrays, and the grid size they are for."""
+"""Weights files: a flat `.npz` of the network's arrays, and the settings that they are for."""
 
 from pathlib import Path
 from typing import Any
@@ -7,48 +7,54 @@ import jax
 import numpy as np
 from flax.traverse_util import flatten_dict, unflatten_dict
 
-from citc_jax.agent.network import Params, param_shapes
+from citc_jax.agent.network import Params
 from citc_jax.errors import UserError
+from citc_jax.runs.backend import shapes_of
 from citc_jax.runs.files import PathLike, read_arrays, write_arrays
-from citc_jax.runs.settings import Settings, preset_settings
-from citc_jax.world.grid import World
+from citc_jax.runs.presets import preset_settings
+from citc_jax.runs.settings import IMPLIED, WEIGHTS_NEED, Settings
 
 
-def save_weights(path: PathLike, params: Params, grid_size: int) -> None:
-    arrays = flatten_dict(jax.device_get(params), sep="/")
-    write_arrays(Path(path).expanduser(), arrays | {"grid_size": np.int32(grid_size)})
+def save_weights(path: PathLike, params: Params, settings: Settings) -> None:
+    needs = {name: getattr(settings, name) for name in WEIGHTS_NEED}
+    named = {name: value for name, value in needs.items() if value != IMPLIED.get(name)}
+    write_arrays(Path(path).expanduser(), flatten_dict(jax.device_get(params), sep="/") | named)
 
 
-def load_weights(path: PathLike, grid_size: int | None = None) -> tuple[Params, int]:
-    """The weights and their grid size. A file for any other `grid_size` is refused."""
-    arrays = read_arrays(Path(path).expanduser())
-    stored = arrays.pop("grid_size", np.array([]))
-    if stored.size != 1 or stored.dtype.kind not in "iu":
-        raise UserError(f"{path} needs a whole number named grid_size")
-    size = Settings(grid_size=stored.item()).grid_size
-    if grid_size not in (None, size):
-        raise UserError(f"{path} is for grid_size={size}, not {grid_size}")
-
-    expected = flatten_dict(param_shapes(World(size)), sep="/")
+def load_weights(path: PathLike, settings: Settings) -> Params:
+    """A file for any other grid size or network is refused."""
+    arrays, needs = _read(path)
+    for name, value in needs.items():
+        if value != getattr(settings, name):
+            raise UserError(f"{path} is for {name}={value}, not {getattr(settings, name)}")
+    expected = flatten_dict(shapes_of(settings), sep="/")
     if missing := sorted(expected.keys() - arrays.keys()):
         raise UserError(f"{path} lacks the array {missing[0]}")
     for name, array in arrays.items():
         if name not in expected:
             raise UserError(f"{path} has an array that the network does not: {name!r}")
         if array.shape != expected[name].shape:
-            raise UserError(
-                f"{path}: {name} has shape {array.shape}, and grid_size={size} needs "
-                f"{expected[name].shape}"
-            )
+            raise UserError(f"{path}: {name} has shape {array.shape}, not {expected[name].shape}")
         if array.dtype.kind != "f" or not np.all(np.abs(array) <= np.finfo(np.float32).max):
             raise UserError(f"{path}: {name} must hold finite floating-point numbers")
-    return unflatten_dict({k: v.astype(np.float32) for k, v in arrays.items()}, sep="/"), size
+    return unflatten_dict({k: v.astype(np.float32) for k, v in arrays.items()}, sep="/")
 
 
 def weights_and_settings(
     path: PathLike, preset: str | None, changes: dict[str, Any]
 ) -> tuple[Params, Settings]:
-    """A file's weights, with a preset's settings, the file's grid size and `changes`."""
-    settings = preset_settings(preset or "paper").changed(changes)
-    params, size = load_weights(path, changes.get("grid_size"))
-    return params, settings.changed({"grid_size": size})
+    """A file's weights, with a preset's settings, the file's own and `changes`."""
+    settings = preset_settings(preset or "paper").changed(_read(path)[1] | changes)
+    return load_weights(path, settings), settings
+
+
+def _read(path: PathLike) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
+    """The network's arrays, and the values of `WEIGHTS_NEED`."""
+    arrays, needs = read_arrays(Path(path).expanduser()), {}
+    for name in WEIGHTS_NEED:
+        stored = np.asarray(arrays.pop(name, IMPLIED.get(name, [])))
+        kinds, noun = ("iu", "a whole number") if name == "grid_size" else ("U", "a text")
+        if stored.size != 1 or stored.dtype.kind not in kinds:
+            raise UserError(f"{path} needs {noun} named {name}")
+        needs[name] = stored.item()
+    return arrays, needs

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-CHAIN_COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00")
+PALETTE = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00")
+"""Okabe and Ito's colours, which colour-blind readers can tell apart."""
 MAX_POINTS = 500
 
 
@@ -22,7 +23,7 @@ def draw_traces(
 ) -> None:
     """Each chain's nβ (L − L(w*)) [chain, draw]. `result` has the fields of an `LLC`."""
     steps, means = thin(draws)
-    axes.set_prop_cycle(color=CHAIN_COLOURS)
+    axes.set_prop_cycle(color=PALETTE)
     axes.plot(steps, np.where(np.abs(means) < 1e30, means, np.nan).T, lw=0.7)
     axes.axvspan(0, burn_in, color="0.5", alpha=0.15, lw=0)
     axes.axhline(0, color="0.4", lw=0.6)

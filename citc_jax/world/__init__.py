@@ -1,1 +1,1 @@
-"""The gridworld, and the exact regret and phases of a policy table."""
+"""Worlds, and the exact regret and phases of a policy table."""

@@ -1,4 +1,4 @@
-"""The step function in tabular form, and the shortest paths that follow from it."""
+"""The step function in tabular form."""
 
 import functools
 from typing import NamedTuple
@@ -7,26 +7,20 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from citc_jax.world.grid import NUM_ACTIONS, World
+from citc_jax.world.indexed import IndexedWorld
 
 
 class Dynamics(NamedTuple):
     next_cell: np.ndarray  # int32 [goal, cell, action]
     reward: np.ndarray  # float32 [goal, cell, action]
-    distance: np.ndarray  # float32 [goal, cell]: the fewest steps to the cheese
+    done: np.ndarray  # bool [goal, cell]
 
 
-@functools.cache
-def tabulate_dynamics(world: World) -> Dynamics:
+@functools.lru_cache(maxsize=16)
+def tabulate_dynamics(world: IndexedWorld) -> Dynamics:
     """Tries every action in every state. The result is a constant, even under `jit`."""
     with jax.core.eval_context():
-        next_cell, reward = map(np.asarray, _step_everywhere(world))
-    distance = np.where(np.eye(world.num_cells), 0, np.inf).astype(np.float32)
-    while True:
-        shorter = np.minimum(distance, 1 + after_each_action(distance, next_cell).min(axis=-1))
-        if np.array_equal(shorter, distance):
-            return Dynamics(next_cell, reward, distance)
-        distance = shorter
+        return jax.device_get(_step_everywhere(world))
 
 
 def after_each_action(values: np.ndarray, next_cell: np.ndarray) -> np.ndarray:
@@ -35,8 +29,9 @@ def after_each_action(values: np.ndarray, next_cell: np.ndarray) -> np.ndarray:
 
 
 @functools.partial(jax.jit, static_argnums=0)
-def _step_everywhere(world: World) -> tuple[jax.Array, jax.Array]:
+def _step_everywhere(world: IndexedWorld) -> Dynamics:
     step = jax.vmap(jax.vmap(world.step, (None, 0)), (0, None))
-    moved, reward = step(world.states_of(jnp.arange(world.num_cells)), jnp.arange(NUM_ACTIONS))
-    shape = (world.num_cells, world.num_cells, NUM_ACTIONS)
-    return world.cell_at(moved.mouse).reshape(shape), reward.reshape(shape)
+    states = world.states_of(jnp.arange(world.num_goals))
+    moved, reward = step(states, jnp.arange(world.num_actions))
+    flat = Dynamics(world.locate(moved)[1], reward, states.done)  # type: ignore[arg-type]
+    return jax.tree.map(lambda x: x.reshape(world.num_goals, world.num_cells, *x.shape[1:]), flat)

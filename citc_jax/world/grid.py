@@ -1,5 +1,7 @@
-"""Cheese in the corner (section 3.2.1): the only statement of the dynamics."""
+"""Cheese in the corner (section 3.2.1): the only statement of the gridworld's dynamics."""
 
+import functools
+import itertools
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -8,12 +10,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from citc_jax.world.indexed import AnyState, IndexedWorld, lookup
+from citc_jax.world.layout import Square, empty_layout, favoured_square, squares_of
+
 UP, LEFT, DOWN, RIGHT = range(4)
 NUM_ACTIONS = 4
-NO_ACTION = NUM_ACTIONS
-"""The previous action on an episode's first step."""
-CORNER = 0
-"""The index of the top-left cell."""
 
 
 class State(NamedTuple):
@@ -28,58 +29,88 @@ class State(NamedTuple):
 
 
 @dataclass(frozen=True)
-class World:
-    """A square room of `size` × `size` squares, of which the border is wall.
+class World(IndexedWorld):
+    """A grid of `size` × `size` squares: an empty room, or a layout padded out with wall.
 
-    The open squares are its *cells*, numbered row by row. Tables over states have the axes
-    [goal, cell]: the cheese's cell, then the mouse's. Their diagonal holds the terminal states.
+    The open squares are its *cells*, numbered row by row. A state's goal is the cheese's cell,
+    and its cell is the mouse's, so a table's diagonal holds the terminal states.
     """
 
     size: int
+    layout: str | None = None  # from `read_layout`
+    favoured: Square | None = None  # by default the layout's own, or the top-left cell
 
-    @property
+    @functools.cached_property
+    def squares(self) -> np.ndarray:
+        """int [cell, (row, column)]."""
+        return np.array(squares_of(self._drawing))
+
+    @functools.cached_property
     def walls(self) -> np.ndarray:
         """bool [size, size]."""
-        return np.pad(np.zeros((self.size - 2,) * 2, bool), 1, constant_values=True)
+        return ~np.isin(np.arange(self.size**2), self.positions).reshape(self.size, self.size)
 
     @property
     def positions(self) -> np.ndarray:
         """int32 [cell]: the position of each cell."""
-        return np.flatnonzero(~self.walls).astype(np.int32)
+        return (self.squares @ [self.size, 1]).astype(np.int32)
+
+    @property
+    def favoured_cell(self) -> int:
+        return self.squares.tolist().index(list(favoured_square(self._drawing, self.favoured)))
+
+    @property
+    def num_actions(self) -> int:
+        return NUM_ACTIONS
+
+    @property
+    def num_goals(self) -> int:
+        return self.num_cells
 
     @property
     def num_cells(self) -> int:
-        return len(self.positions)
+        return len(self.squares)
 
-    def step(self, state: State, action: jax.Array) -> tuple[State, jax.Array]:
+    def step(self, state: AnyState, action: jax.Array) -> tuple[AnyState, jax.Array]:
         """The next state and the reward: 1 on reaching the cheese. Terminal states absorb."""
         chex.assert_rank([state.mouse, state.cheese, action], 0)
-        target = state.mouse + _lookup(np.array([-self.size, -1, self.size, 1]), action)
-        stays = state.done | _lookup(self.walls.ravel(), target)
+        target = state.mouse + lookup(np.array([-self.size, -1, self.size, 1]), action)
+        stays = state.done | self.is_wall(state, target)
         moved = state._replace(mouse=jnp.where(stays, state.mouse, target))
         return moved, (moved.done & ~state.done).astype(jnp.float32)
 
-    def observe(self, state: State) -> jax.Array:
+    def observe(self, state: AnyState) -> jax.Array:
         """float32 [size, size, 3], with the channels wall, mouse and cheese."""
         chex.assert_rank([state.mouse, state.cheese], 0)
         squares = jnp.arange(self.size**2).reshape(self.size, self.size)
-        planes = [jnp.asarray(self.walls), squares == state.mouse, squares == state.cheese]
+        planes = [self.is_wall(state, squares), squares == state.mouse, squares == state.cheese]
         return jnp.stack(planes, axis=-1).astype(jnp.float32)
 
-    def state_at(self, goal: jax.Array, cell: jax.Array) -> State:
-        """The states with the cheese in cells `goal` and the mouse in cells `cell`."""
-        goal, cell = jnp.broadcast_arrays(goal, cell)
-        return State(mouse=_lookup(self.positions, cell), cheese=_lookup(self.positions, goal))
+    def is_wall(self, state: AnyState, position: jax.Array) -> jax.Array:
+        return lookup(self.walls.ravel(), position)
 
-    def states_of(self, goals: jax.Array) -> State:
-        """Every state of each of `goals`, as a flat batch in the order [goal, cell]."""
-        grid = self.state_at(goals[:, None], jnp.arange(self.num_cells))
-        return jax.tree.map(jnp.ravel, grid)
+    def starts(self) -> list[State]:
+        """Every state that is not terminal. With this, a subclass can serve as an own world."""
+        return list(itertools.starmap(State, itertools.permutations(self.positions.tolist(), 2)))
+
+    def state_at(self, goal: jax.Array, cell: jax.Array) -> AnyState:
+        goal, cell = jnp.broadcast_arrays(goal, cell)
+        return State(mouse=lookup(self.positions, cell), cheese=lookup(self.positions, goal))
+
+    def locate(self, state: AnyState) -> tuple[jax.Array, jax.Array]:
+        return self.cell_at(state.cheese), self.cell_at(state.mouse)
 
     def cell_at(self, position: jax.Array) -> jax.Array:
         """The cell at each open position."""
-        return _lookup(np.cumsum(~self.walls) - 1, position)
+        return lookup(np.cumsum(~self.walls) - 1, position)
 
+    def start_weights(self) -> tuple[np.ndarray, np.ndarray]:
+        uniform = 1 - np.eye(self.num_cells)
+        return uniform * (np.arange(self.num_cells) == self.favoured_cell)[:, None], uniform
 
-def _lookup(values: np.ndarray, index: jax.Array) -> jax.Array:
-    return jnp.take(values, index, mode="clip")
+    def policy_arrays(self, policy: np.ndarray) -> dict[str, np.ndarray]:
+        return {"policy": policy, "cells": self.squares}
+
+    @property
+    def _drawing(self) -> str:
+        return self.layout or empty_layout(self.size)

@@ -9,52 +9,77 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from citc_jax.world.dynamics import after_each_action, tabulate_dynamics
+from citc_jax.world.dynamics import tabulate_dynamics
 from citc_jax.world.grid import DOWN, LEFT, NUM_ACTIONS, RIGHT, UP, World
+from citc_jax.world.indexed import IndexedWorld
+from citc_jax.world.task import Task
 
 PHASES = ("1", "2b", "3")
 """The phases that label a policy, in the order that training meets them."""
 DELTA = 0.15
 """A phase holds when the distance to it is under this."""
+DISTANCES = ("distance_1", "distance_2a", "distance_2b", "distance_3")
 
 
-@functools.cache
-def counted_pairs(world: World) -> dict[str, np.ndarray]:
-    """For each phase, bool [goal, cell, action]: the pairs that its distance is taken over.
+def corner_moves(world: IndexedWorld) -> tuple[int, int] | None:
+    """The vertical and the horizontal move towards the favoured goal, in an empty room's corner.
+
+    In any other world there are none, and only phase 3 has a meaning.
+    """
+    if type(world) is not World:
+        return None
+    low, high = world.squares.min(axis=0), world.squares.max(axis=0)
+    favoured = world.squares[world.favoured_cell]
+    is_room = np.prod(high - low + 1) == world.num_cells and (high > low).all()
+    if not (is_room and ((favoured == low) | (favoured == high)).all()):
+        return None
+    return (UP if favoured[0] == low[0] else DOWN), (LEFT if favoured[1] == low[1] else RIGHT)
+
+
+@functools.lru_cache(maxsize=16)
+def corner_pairs(world: IndexedWorld) -> dict[str, np.ndarray]:
+    """For phases 1, 2a and 2b, bool [goal, cell, action]: the pairs that a distance is taken over.
 
     These are all the pairs of non-terminal states for phase 1, and the forbidden ones otherwise.
     """
-    next_cell, _, distance = tabulate_dynamics(world)
-    row, column = np.divmod(world.positions, world.size)
+    if not (isinstance(world, World) and (moves := corner_moves(world))):
+        return {}
+    vertical, horizontal = moves
+    next_cell, _, done = tabulate_dynamics(world)
+    row, column = np.abs(world.squares - world.squares[world.favoured_cell]).T
     goal_row, goal_column = row[:, None], column[:, None]
 
-    leaves_corner = next_cell == np.arange(world.num_cells)[:, None]  # Walks into a wall.
-    leaves_corner[..., [DOWN, RIGHT]] = True
+    hits_wall = next_cell == np.arange(world.num_cells)[:, None]
+    leaves_corner = hits_wall | ~np.isin(np.arange(NUM_ACTIONS), moves)
     misses_goal = np.zeros_like(leaves_corner)
-    misses_goal[..., LEFT] = (column == goal_column) & (row > goal_row)
-    misses_goal[..., UP] = (row == goal_row) & (column > goal_column)
-    pairs = {
-        "1": np.ones_like(leaves_corner),
-        "2a": leaves_corner,
-        "2b": leaves_corner | misses_goal,
-        "3": after_each_action(distance, next_cell) >= distance[..., None],
-    }
-    return {phase: mask & (distance > 0)[..., None] for phase, mask in pairs.items()}
+    misses_goal[..., horizontal] = (column == goal_column) & (row > goal_row)
+    misses_goal[..., vertical] = (row == goal_row) & (column > goal_column)
+    pairs = {"1": np.ones_like(hits_wall), "2a": leaves_corner, "2b": leaves_corner | misses_goal}
+    return {phase: mask & ~done[..., None] for phase, mask in pairs.items()}
 
 
-def phase_distances(world: World, policy: jax.Array) -> dict[str, jax.Array]:
-    """The root mean square distance to each phase, under the keys `distance_1` to `distance_3`.
+def phase_distances(task: Task, policy: jax.Array) -> dict[str, jax.Array]:
+    """The root mean square `DISTANCES`, which are NaN for phases that have no meaning.
 
-    `policy` [goal, cell, action] holds the probabilities with no previous action.
+    `policy` [goal, cell, action] holds the probabilities with no previous action. A uniform policy
+    is 0.25 from every phase, however many actions there are.
     """
-    chex.assert_shape(policy, (world.num_cells, world.num_cells, NUM_ACTIONS))
-    up_or_left = np.isin(np.arange(NUM_ACTIONS), [UP, LEFT]) / 2
-    distances = {}
-    for phase, counted in counted_pairs(world).items():
-        error = policy - up_or_left if phase == "1" else policy
+    chex.assert_equal_shape([policy, task.wasteful])
+    world = task.world
+    to_corner = np.isin(np.arange(world.num_actions), corner_moves(world) or ()) / 2
+    distances = dict.fromkeys(DISTANCES, jnp.float32(jnp.nan))
+    pairs: dict[str, Any] = {**corner_pairs(world), "3": task.wasteful}
+    for phase, counted in pairs.items():
+        error = policy - to_corner if phase == "1" else policy
         squares = jnp.where(counted, error**2, 0).sum(axis=1)  # Two short sums round less.
-        distances[f"distance_{phase}"] = jnp.sqrt(squares.sum() / counted.sum())
+        mean = squares.sum() / jnp.maximum(counted.sum(), 1)
+        distances[f"distance_{phase}"] = jnp.sqrt(mean) * (world.num_actions / NUM_ACTIONS)
     return distances
+
+
+def measured_phases(distances: Any) -> tuple[str, ...]:
+    """Those of `PHASES` that have a meaning in a run, given an array of each of its distances."""
+    return PHASES[-1:] if np.isnan(distances["distance_1"]).all() else PHASES
 
 
 def label_phases(

@@ -1,7 +1,7 @@
 """The exact regret of a policy table, by dynamic programming.
 
 A *policy table* holds action probabilities, float32 [goal, cell, previous action, action]. The
-previous action has five values, of which the last is `NO_ACTION`.
+previous action has one value more than the action: the last is for an episode's first step.
 """
 
 from typing import Any
@@ -13,12 +13,13 @@ import numpy as np
 
 from citc_jax.parallel import unroll
 from citc_jax.world.dynamics import tabulate_dynamics
-from citc_jax.world.grid import NO_ACTION, NUM_ACTIONS
+from citc_jax.world.indexed import lookup
 from citc_jax.world.task import Goals, Task
 
 
 def table_shape(task: Task) -> tuple[int, int, int, int]:
-    return task.world.num_cells, task.world.num_cells, NO_ACTION + 1, NUM_ACTIONS
+    world = task.world
+    return world.num_goals, world.num_cells, world.num_actions + 1, world.num_actions
 
 
 def expected_return(task: Task, table: jax.Array, goals: jax.Array | None = None) -> jax.Array:
@@ -29,13 +30,13 @@ def expected_return(task: Task, table: jax.Array, goals: jax.Array | None = None
     """
     next_cell, reward, _ = tabulate_dynamics(task.world)
     next_cell, reward = _of_goals(next_cell, goals), _of_goals(reward, goals)
-    count, cells, _ = reward.shape
+    count, cells, actions = reward.shape
     chex.assert_shape(table, (count, *table_shape(task)[1:]))
     # States go on the last axis, where the backups vectorise.
-    policy = table.reshape(count * cells, -1, NUM_ACTIONS).transpose(2, 1, 0)
-    reward = reward.reshape(-1, NUM_ACTIONS).T
+    policy = table.reshape(count * cells, -1, actions).transpose(2, 1, 0)
+    reward = reward.reshape(-1, actions).T
     next_state = next_cell + cells * np.arange(count)[:, None, None]
-    successor = (next_state + count * cells * np.arange(NUM_ACTIONS)).reshape(-1, NUM_ACTIONS).T
+    successor = (next_state + count * cells * np.arange(actions)).reshape(-1, actions).T
 
     def backup(value: jax.Array, _: None) -> tuple[jax.Array, None]:
         action_value = reward + task.gamma * jnp.take(value, successor, mode="clip")
@@ -44,19 +45,19 @@ def expected_return(task: Task, table: jax.Array, goals: jax.Array | None = None
     value, _ = jax.lax.scan(
         backup, jnp.zeros(policy.shape[1:]), length=task.horizon, unroll=unroll()
     )
-    return value[NO_ACTION].reshape(count, cells)
+    return value[task.world.no_action].reshape(count, cells)
 
 
 @jax.jit
 def regret_by_goal(task: Task, table: jax.Array, goals: jax.Array | None = None) -> jax.Array:
-    """[goal]: the best return less the policy's, averaged over the mouse's starting cells."""
+    """[goal]: the best return less the policy's, averaged over each goal's starts."""
     shortfall = _of_goals(task.best_return, goals) - expected_return(task, table, goals)
-    return shortfall.sum(axis=1) / (task.world.num_cells - 1)
+    return _over_starts(task, shortfall, goals)
 
 
 def average_over(goals: Goals, by_goal: jax.Array) -> jax.Array:
     """The mean of `by_goal` [goal] under a start distribution."""
-    return jnp.sum(goals.weights * by_goal[goals.cells])
+    return jnp.sum(goals.weights * by_goal[goals.indices])
 
 
 @jax.jit
@@ -68,15 +69,25 @@ def exact_regret(task: Task, table: jax.Array) -> jax.Array:
 @jax.jit
 def generic_regret(task: Task) -> jax.Array:
     """The regret of the policy that moves uniformly at random."""
-    return exact_regret(task, jnp.full(table_shape(task), 1 / NUM_ACTIONS))
+    return exact_regret(task, jnp.full(table_shape(task), 1 / task.world.num_actions))
 
 
 @jax.jit
 def collapse_regret(task: Task) -> jax.Array:
-    """A policy past this regret earns under a third of a uniformly random one's return."""
-    best = average_over(task.goals, task.best_return.sum(axis=1)) / (task.world.num_cells - 1)
+    """A policy past this regret earns under a third of a uniformly random one's return.
+
+    Where rewards can be negative that means nothing, and no regret is past it.
+    """
+    if tabulate_dynamics(task.world).reward.min() < 0:
+        return jnp.float32(jnp.inf)
+    best = average_over(task.goals, _over_starts(task, task.best_return))
     return best - (best - generic_regret(task)) / 3
 
 
+def _over_starts(task: Task, values: jax.Array, goals: jax.Array | None = None) -> jax.Array:
+    weights = _of_goals(task.cell_weights, goals)
+    return jnp.sum(weights * values, axis=1) / weights.sum(axis=1)
+
+
 def _of_goals(values: Any, goals: jax.Array | None) -> Any:
-    return values if goals is None else jnp.take(values, goals, axis=0, mode="clip")
+    return values if goals is None else lookup(values, goals)

@@ -1,20 +1,27 @@
 """What is asked of the agent: a world, a start distribution, a discount and a horizon."""
 
+import functools
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.typing import ArrayLike
 
-from citc_jax.world.dynamics import tabulate_dynamics
-from citc_jax.world.grid import CORNER, State, World
+from citc_jax.errors import UserError
+from citc_jax.world.indexed import AnyState, IndexedWorld, lookup
+from citc_jax.world.optimal import optimum
+
+Starts = Callable[[AnyState], ArrayLike]
+"""A start distribution: the weight of one state, to any scale, as a pure JAX function."""
 
 
 class Goals(NamedTuple):
-    """A start distribution: the cheese in one of these cells, the mouse in any other."""
+    """How often each goal is played."""
 
-    cells: jax.Array  # int32 [n]
+    indices: jax.Array  # int32 [n]
     weights: jax.Array  # float32 [n], summing to 1
 
 
@@ -23,45 +30,94 @@ class Goals(NamedTuple):
 class Task:
     """A pytree in which α and γ are traced, so one compilation serves all α > 0 and all γ."""
 
-    goals: Goals  # only those of positive weight, in the order of their cells
+    goals: Goals  # in order: all of them, or at α=0 those of positive weight
+    cell_weights: jax.Array  # float32 [goal, cell]: of each start, relative to its goal's heaviest
+    cell_totals: jax.Array  # float32 [goal, cell]: their running totals
+    alpha: jax.Array  # float32 []
     gamma: jax.Array  # float32 []
     best_return: jax.Array  # float32 [goal, cell], 0 in terminal states
-    world: World = field(metadata={"static": True})
+    wasteful: jax.Array  # bool [goal, cell, action]: those that phase 3 forbids
+    world: IndexedWorld = field(metadata={"static": True})
     horizon: int = field(metadata={"static": True})
 
 
-def make_task(world: World, *, alpha: float, gamma: float, horizon: int) -> Task:
-    """The task with starts from Λ_α = (1 − α) Λ_corner + α Λ_uniform."""
-    weights = np.full(world.num_cells, alpha / world.num_cells)
-    weights[CORNER] += 1 - alpha
-    cells = np.flatnonzero(weights)
-    distance = tabulate_dynamics(world).distance
-    in_reach = (distance >= 1) & (distance <= horizon)
-    best_return = in_reach * np.float64(gamma) ** np.where(in_reach, distance - 1, 0)
-    goals = Goals(jnp.asarray(cells, jnp.int32), jnp.asarray(weights[cells], jnp.float32))
-    return Task(goals, jnp.float32(gamma), jnp.asarray(best_return, jnp.float32), world, horizon)
+def make_task(
+    world: IndexedWorld, *, alpha: float, gamma: float, horizon: int, starts: Starts | None = None
+) -> Task:
+    """The task with starts from Λ_α = (1 − α) Λ_favoured + α Λ_uniform.
+
+    Λ_favoured is `starts`, or else the world's own: in the paper's, the cheese in the corner.
+    """
+    favoured, uniform = world.start_weights()
+    fallback = favoured + uniform  # For the goals that this α never plays.
+    if starts is not None:
+        favoured = weigh_starts(world, starts)
+    mixture = (1 - alpha) * favoured / favoured.sum() + alpha * uniform / uniform.sum()
+    weights = mixture.sum(axis=1)
+    played = np.arange(world.num_goals) if alpha else np.flatnonzero(weights)
+    cells = np.where(weights[:, None] > 0, mixture, fallback)
+    cells /= cells.max(axis=1, keepdims=True)
+    best_return, wasteful = optimum(world, gamma, horizon)
+    single = functools.partial(jnp.asarray, dtype=jnp.float32)
+    return Task(
+        goals=Goals(jnp.asarray(played, jnp.int32), single(weights[played])),
+        cell_weights=single(cells),
+        cell_totals=single(cells.cumsum(axis=1)),
+        alpha=single(alpha),
+        gamma=single(gamma),
+        best_return=single(best_return),
+        wasteful=jnp.asarray(wasteful),
+        world=world,
+        horizon=horizon,
+    )
 
 
-def sample_starts(key: jax.Array, world: World, goals: Goals, count: int) -> State:
+@functools.lru_cache(maxsize=16)
+def weigh_starts(world: IndexedWorld, starts: Starts) -> np.ndarray:
+    """float64 [goal, cell]: the weight of each state in which an episode may start, and else 0."""
+
+    def weigh() -> jax.Array:
+        states = world.states_of(jnp.arange(world.num_goals))
+        return jax.vmap(lambda state: jnp.asarray(starts(world.as_defined(state)), float))(states)
+
+    possible, weights = world.start_weights()[1] > 0, np.asarray(jax.jit(weigh)(), np.float64)
+    if weights.ndim != 1:
+        raise UserError(f"starts must give one number for a state, not shape {weights.shape[1:]}")
+    weights = np.where(possible, weights.reshape(possible.shape), 0)
+    if not (np.isfinite(weights).all() and weights.min() >= 0):
+        raise UserError("starts gives a weight that is negative or not finite")
+    if not weights.any():
+        raise UserError("starts gives no weight to any state in which an episode may start")
+    return weights
+
+
+def sample_starts(key: jax.Array, task: Task, goals: Goals, count: int) -> AnyState:
     """`count` independent start states."""
-    goal_draw, mouse_draw = jax.random.uniform(key, (2, count))
-    goal = goals.cells[_quantile(goals.weights, goal_draw)]
-    others = world.num_cells - 1
-    other = jnp.minimum(mouse_draw * others, others - 1).astype(jnp.int32)
-    return world.state_at(goal, other + (other >= goal))
+    goal_draw, cell_draw = jax.random.uniform(key, (2, count))
+    goal, cells = goals.indices[_quantile(goals.weights, goal_draw)], task.world.num_cells
+
+    def total_to(cell: ArrayLike) -> jax.Array:
+        return lookup(task.cell_totals.ravel(), goal * cells + jnp.minimum(cell, cells - 1))
+
+    # A bisection within each goal's row: `searchsorted` would copy the row for every episode.
+    total, cell = total_to(cells), jnp.zeros_like(goal)
+    mark = jnp.minimum(cell_draw * total, jnp.nextafter(total, 0))
+    for bit in reversed(range(cells.bit_length())):
+        cell += (total_to(cell + 2**bit - 1) <= mark) * 2**bit
+    return task.world.state_at(goal, cell)
 
 
 def subsample_goals(key: jax.Array, goals: Goals, count: int) -> Goals:
-    """The first goal and `count` of the rest, reweighted so that the mean mixture is `goals`.
+    """The heaviest goal and `count` of the rest, reweighted so that the mean mixture is `goals`.
 
     The rest are drawn by systematic sampling: evenly spaced quantiles at one random offset. That
     spreads them over the room, and is unbiased for any weights.
     """
-    rest = goals.weights[1:]
-    drawn = 1 + _quantile(rest, (jnp.arange(count) + jax.random.uniform(key)) / count)
+    indices, weights = (jnp.roll(x, -jnp.argmax(goals.weights)) for x in goals)
+    drawn = 1 + _quantile(weights[1:], (jnp.arange(count) + jax.random.uniform(key)) / count)
     return Goals(
-        cells=goals.cells[jnp.append(0, drawn)],
-        weights=jnp.append(goals.weights[0], jnp.full(count, rest.sum() / count)),
+        indices=indices[jnp.append(0, drawn)],
+        weights=jnp.append(weights[0], jnp.full(count, weights[1:].sum() / count)),
     )
 
 

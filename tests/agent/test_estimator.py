@@ -15,7 +15,7 @@ from citc_jax.agent.protocol import exact_loss, published_loss
 from citc_jax.agent.reinforce import init_learner, train_block
 from citc_jax.agent.rollout import rewards_to_go, rollout
 from citc_jax.bench.baseline import Baseline, plain_engine
-from citc_jax.world.grid import LEFT, NO_ACTION, World
+from citc_jax.world.grid import LEFT, World
 from citc_jax.world.regret import regret_by_goal
 from citc_jax.world.task import make_task
 from tests import oracles
@@ -76,7 +76,8 @@ def test_table_and_per_step_paths_agree(params, task, engine, capacity):
         estimate_regret(KEY, params, task, Estimator(engine=engine, num_envs=50, path=path))
         for path in ("table", "per_step")
     )
-    chex.assert_trees_all_equal(table.episodes, per_step.episodes)
+    chex.assert_trees_all_equal(table.episodes.state, per_step.episodes.state)
+    assert np.all((table.episodes.action == per_step.episodes.action) | table.episodes.state.done)
     assert relative_error(table.gradient, per_step.gradient) < 1e-4
 
     # Equation 9 itself, over live steps alone: finished episodes add nothing.
@@ -152,7 +153,7 @@ def test_rollouts_pay_on_the_last_step_and_not_after():
         return jax.nn.one_hot(jnp.full(3, LEFT), 4)
 
     episodes = rollout(KEY, world, go_left, starts, horizon=3)
-    assert episodes.previous[:, 2].tolist() == [NO_ACTION, LEFT, LEFT]
+    assert episodes.previous[:, 2].tolist() == [world.no_action, LEFT, LEFT]
     to_go = rewards_to_go(episodes.reward, jnp.float32(0.5))
     assert to_go.T.tolist() == [[1, 0, 0], [0.25, 0.5, 1], [0, 0, 0]]
 

@@ -53,7 +53,8 @@ def test_lowerings_agree_in_value_and_gradient(form, size, channels):
 
     def through(form):
         def f(images, kernel, bias):
-            return form.flatten(form.pool(form.conv(form.arrange(images), kernel, bias)))
+            x = form.conv(form.arrange(images), kernel, bias)
+            return form.flatten(form.pool(x) + form.mean_pool(x))
 
         with jax.default_matmul_precision("highest"):
             outputs, pull = jax.vjp(f, *inputs)

@@ -12,6 +12,7 @@ from citc_jax.analysis.arrows import draw_arrows
 from citc_jax.analysis.plots import Missing, Plot
 from citc_jax.analysis.report import SECTIONS
 from citc_jax.analysis.results import load
+from citc_jax.analysis.scenes import Scenes
 from citc_jax.analysis.staircase import staircase_plots
 from citc_jax.analysis.states import observation
 from citc_jax.analysis.transitions import transition_plots
@@ -30,7 +31,9 @@ def lines(axes):
 @pytest.mark.parametrize("phase", ["1", "3"])
 def test_arrows_point_along_the_policy_and_are_as_long_as_its_1_norm(phase):
     axes = Figure().add_subplot()
-    draw_arrows(axes, World(5), oracles.written_out_policy(3, phase)[:, :, 4], goal=4)
+    draw_arrows(
+        axes, Scenes.of_room(World(5)), oracles.written_out_policy(3, phase)[:, :, 4], goal=4
+    )
     (arrows,) = axes.collections
     assert axes.yaxis_inverted()
     directions = 2 - arrows.XY if phase == "3" else -1
@@ -39,9 +42,9 @@ def test_arrows_point_along_the_policy_and_are_as_long_as_its_1_norm(phase):
 
 
 def test_the_drawn_observation_is_the_networks():
-    world = World(6)
+    world = World(6, "######/#.#..#/#....#/#..#.#/######")
     seen = world.observe(world.state_at(np.array(3), np.array(9)))
-    np.testing.assert_array_equal(observation(world, mouse=9, cheese=3), seen)
+    np.testing.assert_array_equal(observation(Scenes.of_room(world), goal=3, cell=9), seen)
 
 
 def test_the_staircase_shows_the_data(tmp_path):
@@ -120,7 +123,7 @@ def test_a_figure_that_lacks_data_names_a_command_that_works(steps, sweep, tmp_p
         options = flags.parse(COMMANDS[name], arguments)
         assert options["run_dir"] == f"{root}{'_sweep' * (name == 'sweep' and not sweep)}"
         if name == "sweep":
-            options["stages"] = options.get("stages", "train,estimate").split(",")
+            options["stages"] = options.get("stages", ["train", "estimate"])
             planned = make_plan(**options).settings
             same = {
                 "alpha": 0.4,

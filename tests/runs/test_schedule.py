@@ -22,7 +22,7 @@ def test_checkpoints_are_log_spaced():
 
 
 def labelled(phases):
-    return pd.DataFrame({"step": 2 ** np.arange(len(phases)), "phase": phases})
+    return pd.DataFrame({"step": 2 ** np.arange(len(phases)), "phase": phases, "distance_1": 0.2})
 
 
 def test_two_checkpoints_at_the_tertiles_of_each_phase():
@@ -33,6 +33,11 @@ def test_two_checkpoints_at_the_tertiles_of_each_phase():
 def test_only_candidates_are_picked():
     metrics = labelled(["1"] * 7)
     assert phase_steps(metrics, [1, 2, 32, 64]) == [2, 32]
+
+
+def test_a_world_with_one_phase_gets_a_few_outside_it():
+    metrics = labelled(["0"] * 7 + ["3"] * 4).assign(distance_1=np.nan)
+    assert np.log2(phase_steps(metrics, metrics["step"])).tolist() == [0, 2, 4, 6, 8, 9]
 
 
 def test_with_no_phase_a_few_are_log_spaced():

@@ -10,15 +10,16 @@ import pytest
 import citc_jax
 from citc_jax import UserError
 from citc_jax.runs import pacing
+from citc_jax.runs.backend import shapes_of
 from citc_jax.runs.checkpoints import Checkpoints
 from citc_jax.runs.folder import RunFolder
+from citc_jax.runs.presets import PRESETS
 from citc_jax.runs.weights import load_weights, save_weights
-from citc_jax.world.grid import World
 from tests.helpers import contents, interrupt_after
 
 
 def checkpoints(path):
-    return Checkpoints(RunFolder(path), World(5))
+    return Checkpoints(RunFolder(path), shapes_of(PRESETS["smoke"]))
 
 
 def assert_same_run(path, other):
@@ -157,9 +158,9 @@ def test_starting_weights_are_compared_by_content(finished_run, tmp_path):
 
 def test_a_collapsed_policy_is_reported(finished_run, tmp_path, caplog):
     citc_jax.export(finished_run, tmp_path / "w.npz")
-    params, size = load_weights(tmp_path / "w.npz")
+    params = load_weights(tmp_path / "w.npz", PRESETS["smoke"])
     params["logits"]["bias"][2] = 50  # Always down.
-    save_weights(tmp_path / "w.npz", params, size)
+    save_weights(tmp_path / "w.npz", params, PRESETS["smoke"])
     citc_jax.train(tmp_path / "healthy", preset="smoke", steps=2)
     assert "has collapsed" not in caplog.text
     citc_jax.train(tmp_path / "run", preset="smoke", steps=2, init_weights=tmp_path / "w.npz")

@@ -3,6 +3,7 @@ import numpy as np
 import pytest
 
 import citc_jax
+from citc_jax.runs.settings import Settings
 from citc_jax.runs.weights import load_weights
 from tests.oracles import FIGURES, REFERENCE, VALUES
 
@@ -31,7 +32,9 @@ def test_exported_weights_evaluate_like_their_checkpoint(finished_run, tmp_path)
 def test_compressed_float64_files_read_the_same(tmp_path):
     wide = {k: v if k == "grid_size" else v.astype(float) for k, v in np.load(PHASE_1).items()}
     np.savez_compressed(tmp_path / "w.npz", **wide)
-    chex.assert_trees_all_equal(load_weights(tmp_path / "w.npz"), load_weights(PHASE_1))
+    chex.assert_trees_all_equal(
+        *(load_weights(f, Settings()) for f in (tmp_path / "w.npz", PHASE_1))
+    )
 
 
 @pytest.mark.parametrize(
@@ -50,11 +53,11 @@ def test_bad_weights_are_refused(tmp_path, change, message):
     arrays = dict(np.load(PHASE_1)) | change
     np.savez(tmp_path / "w.npz", **{k: v for k, v in arrays.items() if v is not None})
     with pytest.raises(citc_jax.UserError, match=message):
-        load_weights(tmp_path / "w.npz", grid_size=13)
+        load_weights(tmp_path / "w.npz", Settings())
 
 
 @pytest.mark.parametrize("length", [0, 100, 400_000])
 def test_a_truncated_file_is_refused(tmp_path, length):
     (tmp_path / "w.npz").write_bytes(PHASE_1.read_bytes()[:length])
     with pytest.raises(citc_jax.UserError, match="not a readable"):
-        load_weights(tmp_path / "w.npz")
+        load_weights(tmp_path / "w.npz", Settings())

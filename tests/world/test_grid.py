@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from citc_jax.world.dynamics import tabulate_dynamics
 from citc_jax.world.grid import DOWN, LEFT, RIGHT, UP, State, World
+from citc_jax.world.optimal import shortest_paths
 from tests import oracles
 
 
@@ -63,4 +64,4 @@ def test_the_derived_tables_match_plain_geometry(size, data):
     assert dynamics.next_cell[goal, cell].tolist() == moves
     assert dynamics.reward[goal, cell].tolist() == [to == goal for to in moves]
     apart = np.subtract(divmod(goal, side), divmod(cell, side))
-    assert dynamics.distance[goal, cell] == np.abs(apart).sum()
+    assert shortest_paths(World(size))[goal, cell] == np.abs(apart).sum()

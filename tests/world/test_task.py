@@ -13,8 +13,8 @@ WORLD = World(6)
 
 @pytest.mark.parametrize("alpha", [0.0, 0.3, 1.0])
 def test_start_states_fit_the_mixture(alpha):
-    goals = make_task(WORLD, alpha=alpha, gamma=0.9, horizon=8).goals
-    starts = sample_starts(jax.random.key(0), WORLD, goals, 200_000)
+    task = make_task(WORLD, alpha=alpha, gamma=0.9, horizon=8)
+    starts = sample_starts(jax.random.key(0), task, task.goals, 200_000)
     counts = np.zeros((16, 16))
     np.add.at(counts, (WORLD.cell_at(starts.cheese), WORLD.cell_at(starts.mouse)), 1)
     expected = oracles.start_distribution(4, alpha) * 200_000
@@ -23,7 +23,7 @@ def test_start_states_fit_the_mixture(alpha):
 
 
 def test_only_the_corner_is_needed_at_alpha_zero():
-    assert make_task(WORLD, alpha=0, gamma=0.9, horizon=8).goals.cells.tolist() == [0]
+    assert make_task(WORLD, alpha=0, gamma=0.9, horizon=8).goals.indices.tolist() == [0]
 
 
 @pytest.mark.parametrize("gamma", [0.0, 0.5, 1.0])
@@ -38,6 +38,6 @@ def test_subsampled_goals_average_to_the_whole_distribution(count):
     goals = jax.device_put(Goals(np.arange(9), weights))
     keys = jax.random.split(jax.random.key(0), 100_000)
     drawn = jax.vmap(lambda key: subsample_goals(key, goals, count))(keys)
-    chex.assert_shape(drawn.cells, (len(keys), 1 + count))
-    mean = np.bincount(drawn.cells.ravel(), drawn.weights.ravel()) / len(keys)
+    chex.assert_shape(drawn.indices, (len(keys), 1 + count))
+    mean = np.bincount(drawn.indices.ravel(), drawn.weights.ravel()) / len(keys)
     chex.assert_trees_all_close(mean, weights, atol=4 * 0.5 / np.sqrt(len(keys)))

@@ -36,7 +36,7 @@ class Board:
             if self._last_step < 0:
                 _add_estimates(writer, self._folder.estimates())
             for name in METRICS:
-                for step, value in zip(rows["step"], rows[name], strict=True):
+                for step, value in rows.set_index("step")[name].dropna().items():
                     writer.add_scalar(name, value, step)
         self._last_step = metrics["step"].max()
 

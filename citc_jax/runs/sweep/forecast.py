@@ -4,9 +4,9 @@ import datetime
 import math
 from collections.abc import Iterator
 
-from citc_jax.agent.network import Params, init_params
+from citc_jax.agent.network import Params
 from citc_jax.agent.reinforce import Block, init_learner
-from citc_jax.runs.backend import engine_and_task, provenance, stream
+from citc_jax.runs.backend import engine_and_task, fresh_params, provenance, stream
 from citc_jax.runs.group import Group
 from citc_jax.runs.sampling import Sampling
 from citc_jax.runs.settings import Settings
@@ -14,7 +14,6 @@ from citc_jax.runs.sweep.manifest import Estimation
 from citc_jax.runs.sweep.plan import Plan, Run
 from citc_jax.runs.sweep.stages import training_groups
 from citc_jax.timing import seconds_a_step
-from citc_jax.world.grid import World
 
 Timing = tuple[float, str]
 """The seconds that some of the work will take, and what was measured."""
@@ -61,7 +60,7 @@ def counted(count: int, noun: str) -> str:
 def _timings(plan: Plan) -> Iterator[Timing]:
     for group, runs in training_groups(plan.runs):
         settings, left = runs[0].settings, [run.updates_left for run in runs]
-        turn = turn_seconds(group, settings, _fresh(settings))
+        turn = turn_seconds(group, settings, fresh_params(settings))
         work = f"to train {counted(len(runs), 'run')}, {group.width} at a time"
         yield turn * max(*left, sum(left) / group.width), f"{work}, at {turn:.3g} s an update"
     if plan.estimation:
@@ -77,14 +76,10 @@ def _estimation_timings(runs: list[Run], estimation: Estimation) -> Iterator[Tim
             by_program.setdefault(cornered, []).append((settings, run.estimates_left))
     for work in by_program.values():
         settings = work[0][0]
-        step = Sampling(settings).seconds_a_step(_fresh(settings))
+        step = Sampling(settings).seconds_a_step(fresh_params(settings))
         steps = sum(own.chain_steps * checkpoints for own, checkpoints in work)
         rate = f"{step:.3g} s a step of {counted(settings.chains, 'chain')}"
         yield step * steps, f"to estimate in {counted(len(work), 'run')}, at {rate}"
-
-
-def _fresh(settings: Settings) -> Params:
-    return init_params(stream(settings.seed, "weights"), World(settings.grid_size), settings.init)
 
 
 def _clock(seconds: float) -> str:

@@ -6,12 +6,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from citc_jax.errors import UserError
+from citc_jax.errors import UserError, require_known
+from citc_jax.runs.fields import SAMPLING
 from citc_jax.runs.files import PathLike
 from citc_jax.runs.folder import RunFolder, made_with
+from citc_jax.runs.presets import preset_settings
 from citc_jax.runs.resume import FIXED, read_request
 from citc_jax.runs.schedule import check_choice
-from citc_jax.runs.settings import SAMPLING, Settings, preset_settings, require_known
+from citc_jax.runs.settings import Settings
 from citc_jax.runs.study import Choice
 from citc_jax.runs.sweep.grid import Point, grid_points, read_axis, share_of
 from citc_jax.runs.sweep.manifest import Estimation, Manifest, editing_manifest, read_manifest

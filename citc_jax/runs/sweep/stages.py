@@ -5,7 +5,7 @@ import logging
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
-from citc_jax.errors import UserError
+from citc_jax.errors import BusyError, UserError
 from citc_jax.runs.estimate import estimate
 from citc_jax.runs.group import Group
 from citc_jax.runs.loop import train_runs
@@ -51,7 +51,7 @@ def estimate_all(runs: Sequence[Run], estimation: Estimation, tensorboard: bool)
     def estimate_one(run: Run) -> None:
         if read_progress(run.folder, run.settings).trained:
             log.info("estimating %s", run.folder.path)
-            changes = estimation.changes | {"path": run.settings.path}
+            changes = run.settings.own_values | estimation.changes | {"path": run.settings.path}
             estimate(run.folder.path, estimation.checkpoints, **changes)
             if tensorboard:
                 refresh_board(run.folder)
@@ -83,11 +83,10 @@ def _tried(action: Callable[[Run], Result], runs: list[Run]) -> Iterator[Result]
         for run in runs:
             try:
                 yield action(run)
+            except BusyError:
+                busy.append(run)
             except UserError as error:
-                if str(error).endswith("in use by another process"):
-                    busy.append(run)
-                else:
-                    _fail(run, str(error))
+                _fail(run, str(error))
         runs = busy
     for run in runs:
         log.info("skipping %s: another process has it", run.folder.path)

@@ -15,6 +15,7 @@ from citc_jax.runs.sweep.boards import require_tensorboard
 from citc_jax.runs.sweep.forecast import describe, forecast
 from citc_jax.runs.sweep.plan import make_plan
 from citc_jax.runs.sweep.status import status
+from citc_jax.runs.train import require_trainable
 
 
 def sweep(
@@ -38,6 +39,8 @@ def sweep(
     if tensorboard:
         require_tensorboard()
     plan = make_plan(run_dir, preset, **options)
+    if plan.trains:
+        require_trainable(plan.settings)
     for line in itertools.chain(describe(plan), forecast(plan)):
         show(line)
     if dry_run:

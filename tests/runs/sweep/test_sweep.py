@@ -17,7 +17,7 @@ from citc_jax.agent.reinforce import train_blocks
 from citc_jax.cli.main import execute
 from citc_jax.runs import backend, group, trainee
 from citc_jax.runs.folder import RunFolder, find_runs
-from citc_jax.runs.settings import preset_settings
+from citc_jax.runs.presets import preset_settings
 from citc_jax.runs.sweep import forecast
 from experiments import kills
 from tests.helpers import citc, contents, interrupt_after

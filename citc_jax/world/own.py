@@ -1,0 +1,100 @@
+"""A researcher's own finite world, with its states numbered as training and estimation need."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from scipy import sparse
+
+from citc_jax.world.explore import FiniteWorld, Graph, explore
+from citc_jax.world.indexed import AnyState, IndexedWorld, lookup
+
+MIN_CELLS = 128
+"""Parts of a world that never meet are packed into goals of at least this many states."""
+
+
+class Place(NamedTuple):
+    goal: jax.Array  # int32 []
+    cell: jax.Array  # int32 []
+    done: jax.Array  # bool []
+
+
+class OwnWorld(IndexedWorld):
+    """Its step is a lookup in the results of the researcher's own."""
+
+    def __init__(self, world: FiniteWorld) -> None:
+        self._world, self.graph = world, explore(world)
+        self._goal, self._cell = _pack(self.graph)
+        self._shape = int(self._goal.max()) + 1, int(self._cell.max()) + 1
+        self._number = self._spread(np.arange(len(self._goal), dtype=np.int32), 0)
+        self._done = self._spread(self.graph.done, True)
+        self._next_cell = self._spread(self._cell[self.graph.successor], 0)
+        self._reward = self._spread(self.graph.reward, 0)
+
+    @property
+    def num_actions(self) -> int:
+        return self.graph.reward.shape[1]
+
+    @property
+    def num_goals(self) -> int:
+        return self._shape[0]
+
+    @property
+    def num_cells(self) -> int:
+        return self._shape[1]
+
+    def step(self, state: Place, action: jax.Array) -> tuple[Place, jax.Array]:
+        entry = (state.goal * self.num_cells + state.cell) * self.num_actions + action
+        cell = jnp.where(state.done, state.cell, lookup(self._next_cell.ravel(), entry))
+        return self.state_at(state.goal, cell), lookup(self._reward.ravel(), entry)
+
+    def observe(self, state: Place) -> jax.Array:
+        return jnp.asarray(self._world.observe(self.as_defined(state)), jnp.float32)
+
+    def as_defined(self, state: Place) -> AnyState:
+        number = lookup(self._number, state.goal * self.num_cells + state.cell)
+        return jax.tree.map(lambda x: lookup(x, number), self.graph.states)
+
+    def state_at(self, goal: jax.Array, cell: jax.Array) -> Place:
+        goal, cell = jnp.broadcast_arrays(goal, cell)
+        return Place(goal, cell, lookup(self._done, goal * self.num_cells + cell))
+
+    def locate(self, state: Place) -> tuple[jax.Array, jax.Array]:
+        return state.goal, state.cell
+
+    def start_weights(self) -> tuple[np.ndarray, np.ndarray]:
+        counts = np.bincount(self.graph.starts, minlength=len(self._goal))
+        uniform = self._spread(counts, 0).reshape(self._shape)
+        return uniform, uniform
+
+    def policy_arrays(self, policy: np.ndarray) -> dict[str, np.ndarray]:
+        fields = jax.tree.leaves_with_path(self.graph.states)
+        states = {f"state{jax.tree_util.keystr(path)}": leaf for path, leaf in fields}
+        return {"policy": policy[self._goal, self._cell], **states}
+
+    def _spread(self, values: np.ndarray, padding: float) -> np.ndarray:
+        """From [state, ...] to [goal × cell, ...]."""
+        table = np.full((np.prod(self._shape), *values.shape[1:]), padding, values.dtype)
+        table[self._goal * self._shape[1] + self._cell] = values
+        return table
+
+
+def _pack(graph: Graph) -> tuple[np.ndarray, np.ndarray]:
+    """A goal and a cell for each state. States that a step joins share a goal."""
+    count, actions = graph.successor.shape
+    edges = np.arange(count).repeat(actions), graph.successor.ravel()
+    joined = sparse.coo_array((np.ones(count * actions, bool), edges), shape=(count, count))
+    _, part = sparse.csgraph.connected_components(joined, connection="weak")
+    sizes = np.bincount(part)
+    room, goal_of_part = max(sizes.max(), MIN_CELLS), np.zeros(len(sizes), np.int32)
+    goal = filled = 0
+    for index in np.argsort(-sizes, kind="stable"):
+        if filled + sizes[index] > room:
+            goal, filled = goal + 1, 0
+        goal_of_part[index], filled = goal, filled + sizes[index]
+    goals = goal_of_part[part]
+    order = np.argsort(goals, kind="stable")
+    cells = np.empty(count, np.int32)
+    cells[order] = np.arange(count) - np.searchsorted(goals[order], goals[order])
+    return goals, cells
