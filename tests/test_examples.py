@@ -1,4 +1,3 @@
-import flax.linen as nn
 import pytest
 
 import citc_jax
@@ -9,9 +8,9 @@ from tests.helpers import contents
 
 def assert_learnt_and_reported(path):
     results = citc_jax.load(path)
-    regrets, (row,) = results.metrics["regret"], results.estimates.itertuples()
+    regrets, row = results.metrics.set_index("step")["regret"], results.estimates.iloc[-1]
     assert 0 <= regrets.iloc[-1] < regrets.iloc[0] / 5
-    assert row.llc_regret == pytest.approx(regrets.iloc[-1], abs=1e-6)
+    assert row.llc_regret == pytest.approx(regrets[row.step], abs=1e-6)
     assert row.on_distribution and row.llc > 0
     assert (path / "figures" / "staircase.png").exists()
 
@@ -31,7 +30,7 @@ def test_own_network(tmp_path):
         ({"network": network}, "pass it as starts="),
         ({"network": network, "starts": lambda state: 1}, "trained with starts="),
         (starts | {"network": own_network.SmallNet(9)}, "trained with network="),
-        (starts | {"network": nn.Sequential([]), "activation": "gelu"}, "network"),
+        ({"network": network, "activation": "gelu"}, "do not apply to a network of your own"),
         (starts | {"network": SmallNet()}, "has its code changed"),
     ]:
         with pytest.raises(UserError, match=message):

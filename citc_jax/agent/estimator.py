@@ -36,10 +36,13 @@ class Estimator:
         return available if self.random_goals is None else min(available, 1 + self.random_goals)
 
     def rows(self, task: Task) -> dict[str, int]:
-        """What each path costs, in observations through the network."""
+        """What each path costs, in observations through the network.
+
+        Steps that repeat a state or follow an episode's end cost nothing, and are half or more.
+        """
         return {
             "table": self.num_goals(task) * task.world.num_cells,
-            "per_step": task.horizon * max(self.num_envs, self.engine.min_batch),
+            "per_step": task.horizon * max(self.num_envs // 2, self.engine.min_batch),
         }
 
     def chosen_path(self, task: Task) -> str:

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from citc_jax.agent.pooling import max_pool, mean_pool
+from citc_jax.agent.pooling import max_pool
 from citc_jax.agent.toom_cook import toom_cook
 
 ALIGNMENT = 16
@@ -96,7 +96,9 @@ class Products:
         return max_pool(max_pool(x, 1), 0)
 
     def mean_pool(self, x: jax.Array) -> jax.Array:
-        return mean_pool(mean_pool(x, 1), 0)
+        places = np.arange(len(x))
+        windows = np.abs(places[1 - len(x) % 2 :: 2, None] - places) <= 1
+        return _along_height_and_width(np.float32(windows / 3), x)
 
     def flatten(self, x: jax.Array) -> jax.Array:
         return x.reshape(-1, x.shape[-1]).T

@@ -1,4 +1,4 @@
-"""Pooling along one axis, with gradients made of whole-slice operations."""
+"""Max pooling along one axis, with a gradient made of whole-slice operations."""
 
 import functools
 
@@ -6,11 +6,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-
-
-def mean_pool(x: jax.Array, axis: int) -> jax.Array:
-    """Window 3, stride 2, padded `SAME` with zeros."""
-    return functools.reduce(jnp.add, _windows(x, axis, padding=0)) / 3
 
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(1,))
@@ -41,9 +36,9 @@ def _backward(axis: int, saved: tuple[jax.Array, jax.Array], g: jax.Array) -> tu
 max_pool.defvjp(_forward, _backward)
 
 
-def _windows(x: jax.Array, axis: int, padding: float = -np.inf) -> list[jax.Array]:
+def _windows(x: jax.Array, axis: int) -> list[jax.Array]:
     """The first, second and third entries of every window."""
-    padded = _pad(x, axis, x.shape[axis] % 2, 1, padding)
+    padded = _pad(x, axis, x.shape[axis] % 2, 1, -np.inf)
     span = padded.shape[axis] - 2
     return [lax.slice_in_dim(padded, start, start + span, 2, axis) for start in range(3)]
 

@@ -37,7 +37,8 @@ def target_name(target: Target) -> str:
 def played_name(row: pd.Series) -> str:
     """What an estimate's chains played."""
     name = target_name((row["llc_alpha"], row["llc_gamma"]))
-    return name if row["llc_world"] == ROOM else f"{name}, {row['llc_world']}"
+    goes_unsaid = row["llc_world"] == ROOM and not row.get("other_world")
+    return name if goes_unsaid else f"{name}, {row['llc_world']}"
 
 
 def name_settings(estimates: pd.DataFrame) -> pd.Series:

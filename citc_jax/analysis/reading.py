@@ -168,6 +168,7 @@ def _estimates(run: Run) -> pd.DataFrame:
     return table.assign(
         phase=table["step"].map(run.metrics.set_index("step")["phase"]),
         on_distribution=made_with(table, dict(zip(DISTRIBUTION, trained_on, strict=True))),
+        other_world=table["llc_world"] != settings.world_name,
         own_setting=made_with(table, settings.estimation()),
     )
 
