@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from citc_jax.runs.sweep.sweep import sweep as sweep
     from citc_jax.runs.train import train as train
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 _MODULES = {
     "train": "runs.train",

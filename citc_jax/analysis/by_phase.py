@@ -115,8 +115,8 @@ def _nonlinearity(estimation: Estimation, data: pd.DataFrame, transitions: pd.Da
     style.add_legend(figure)
     caption = (
         "d is the slope of the LLC in the regret from phase 1 to 2b, less that from 2b to 3. The "
-        "t-test is over seeds, and left_out counts those with no estimate in some phase. Seeds "
-        "share their chains' random numbers, so the test does not allow for that noise."
+        "t-test is over seeds, and left_out counts those with no estimate in some phase. "
+        "Where seeds share their chains' random numbers, the test does not allow for that noise."
     )
     caption += _left_out(conditions, known)
     return Plot(figure, data, caption, {"tests": table}, estimation.number)

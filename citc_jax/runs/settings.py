@@ -132,7 +132,7 @@ class Settings:
     llc_goals: int | None = setting(
         SAMPLING,
         None,
-        "Random goals in a step, beside the favoured one. 0 plays all. [1, or 7 in mazes]",
+        "Random goals in a step, beside the favoured one. 0 plays all. [1, or 7 in random mazes]",
         limits=(0, 1024),
         kind=int,
     )
