@@ -1,5 +1,7 @@
 """Train, estimate and report with a Flax network and a start distribution of your own."""
 
+from typing import Any
+
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
@@ -23,7 +25,7 @@ def cheese_in_the_top_row(state: State) -> jax.Array:
 
 
 def main(run_dir: str = "runs/own_network") -> None:
-    own = {"network": SmallNet(), "starts": cheese_in_the_top_row}
+    own: dict[str, Any] = {"network": SmallNet(), "starts": cheese_in_the_top_row}
     citc_jax.train(run_dir, "smoke", grid_size=6, steps=400, learning_rate=3e-3, **own)
     estimates = citc_jax.estimate(run_dir, [20, 300], chains=4, chain_steps=1000, **own)
     print(estimates[["step", "llc_regret", "llc", "llc_stderr", "verdict"]])

@@ -1,6 +1,6 @@
 """Times other worlds and networks, each at two sizes. Prints a Markdown table.
 
-python -m experiments.variants [NAME ...]
+PYTHONPATH=. python experiments/variants.py [NAME ...]
 """
 
 import sys
@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import jax
+from wide import command_seconds
 
 import citc_jax
 from citc_jax.bench.table import update_seconds
@@ -21,7 +22,6 @@ from citc_jax.runs.sampling import Sampling
 from examples import supervised_llc
 from examples.own_network import SmallNet, cheese_in_the_top_row
 from examples.own_world import Corridor
-from experiments.wide import command_seconds
 
 
 def pillars(side: int) -> str:
@@ -41,7 +41,7 @@ VARIANTS: dict[str, list[dict[str, Any]]] = {
     ],
     "own world": [SMALL | {"world": Corridor(10)}, {"world": Corridor(100)}],
 }
-CHAINS = {"chains": 2, "chain_steps": 20}
+CHAINS: dict[str, Any] = {"chains": 2, "chain_steps": 20}
 COLUMNS = ["variant", "states", "envs", "path", "an update", "a chain step", "train", "estimate"]
 
 
@@ -53,7 +53,7 @@ def wall_seconds(work: Callable[[], Any]) -> float:
 
 def measure(run_dir: str, changes: dict[str, Any]) -> list[str]:
     """Through the command where flags can say it, and else from Python."""
-    own = {name: changes[name] for name in ("network", "world", "starts") if name in changes}
+    own: dict[str, Any] = {k: x for k, x in changes.items() if k in ("network", "world", "starts")}
     if all(isinstance(value, str) for value in own.values()):
         train = command_seconds(run_dir, "train", "--steps=1", *_flags(changes))
         estimate = command_seconds(run_dir, "estimate", "--checkpoints=1", *_flags(CHAINS))

@@ -66,7 +66,7 @@ def default_engine(
             devices=devices,
         )
     # Dense matrices grow as the side's fourth power, so large grids keep XLA's convolutions.
-    area = max(math.prod(world.observation_shape[:2]), 16)
+    area = max(math.prod(world.observation_shape[:2]), 64)
     dense = platform == "gpu" and area <= 17**2
     capacity = max(2**23 // area // 256, 1) * 256  # About 4 GB of the paper's activations.
     return Engine(

@@ -98,7 +98,7 @@ class Products:
     def mean_pool(self, x: jax.Array) -> jax.Array:
         places = np.arange(len(x))
         windows = np.abs(places[1 - len(x) % 2 :: 2, None] - places) <= 1
-        return _along_height_and_width(np.float32(windows / 3), x)
+        return _along_height_and_width(windows / np.float32(3), x)
 
     def flatten(self, x: jax.Array) -> jax.Array:
         return x.reshape(-1, x.shape[-1]).T

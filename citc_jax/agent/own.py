@@ -33,10 +33,7 @@ class OwnNetwork:
         self._module = module
         self.kind: type = getattr(module, "nnx_class", type(module))
         _, *parameters = inspect.signature(self.kind.__call__).parameters.values()
-        needed = [
-            p for p in parameters if p.kind is p.POSITIONAL_OR_KEYWORD and p.default is p.empty
-        ]
-        self._inputs = 2 if len(needed) > 1 else 1
+        self._inputs = 1 + any(map(_takes_previous, parameters[1:2]))
 
     def init(self, key: jax.Array, world: IndexedWorld, initialiser: str) -> Params:
         """The module has its own initialisers."""
@@ -80,6 +77,12 @@ class OwnNetwork:
         previous = jnp.broadcast_to(previous, (len(observations), previous.shape[1]))
         one_hot = jax.nn.one_hot(previous, world.num_actions)
         return _with_fast_gradient(logits)(params, observations, one_hot)
+
+
+def _takes_previous(second: inspect.Parameter) -> bool:
+    """An optional argument is more often a switch, such as `train=False`, unless it says so."""
+    wanted = second.default is second.empty or second.name.startswith("prev")
+    return second.kind is second.POSITIONAL_OR_KEYWORD and wanted
 
 
 def _with_fast_gradient(f: Callable[..., jax.Array]) -> Callable[..., jax.Array]:

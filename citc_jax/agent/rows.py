@@ -49,8 +49,8 @@ def map_needed_rows(
     """`f(params, rows)` where `needed`, and 0 in the other rows, which cost nothing."""
     count = _count(rows)
     # Few rows go in smaller chunks, so that there are some to skip.
-    size = min(max(count // (4 * len(engine.devices)), engine.min_batch // 2), engine.chunk, count)
-    order, chunks = _in_chunks(needed, size + -size % ALIGNMENT)
+    size = max(count // (4 * len(engine.devices)), engine.min_batch // 2)
+    order, chunks = _in_chunks(needed, min(size, engine.chunk))
 
     def zeros(params: Params, rows: Any, _: jax.Array) -> jax.Array:
         row = jax.eval_shape(f, params, _take(rows, np.arange(order.shape[1])))
@@ -95,6 +95,7 @@ def vjp_rows(
 
 def _in_chunks(needed: jax.Array, size: int) -> tuple[jax.Array, jax.Array]:
     """The needed rows as [chunk, size], padded past the last row, and how many chunks have any."""
+    size = math.ceil(min(size, len(needed)) / ALIGNMENT) * ALIGNMENT
     slots = math.ceil(len(needed) / size) * size
     order = jnp.flatnonzero(needed, size=slots, fill_value=len(needed))
     return order.reshape(-1, size), (needed.sum() + size - 1) // size

@@ -167,7 +167,8 @@ function press(event) {
   const from = centre(view.run.goals[view.goal]);
   view.goal = nearest(view.run.goals, (cell, goal) => {
     const [down, right] = [centre(cell).y - from.y, centre(cell).x - from.x];
-    if (down * move[0] + right * move[1] > 0) return Math.hypot(down, right);
+    const [ahead, aside] = [down * move[0] + right * move[1], down * move[1] + right * move[0]];
+    if (ahead > 0) return ahead + 3 * Math.abs(aside);
     return goal === view.goal ? Number.MAX_VALUE : Infinity;
   });
   draw();

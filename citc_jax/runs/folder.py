@@ -113,7 +113,7 @@ class RunFolder:
         """`metrics.csv`."""
         if not self.metrics_file.exists():
             raise UserError(f"{self.path} has no metrics.csv yet: run `citc train` on it")
-        return _read_table(self.metrics_file, ["step", "regret", "phase"])
+        return _read_table(self.metrics_file, ["step", "regret", "phase", "distance_1"])
 
     def estimates(self, file: Path | None = None) -> pd.DataFrame:
         """`llc.csv` or another table of estimates, or else a table with no rows."""

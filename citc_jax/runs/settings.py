@@ -14,6 +14,7 @@ from citc_jax.world.layout import MAX_SIDE, Square, empty_layout, favoured_squar
 MAX_ENV_STEPS = 2**27
 """The most environment steps in one batch of episodes, which is held in memory whole."""
 MAX_MAZE_SQUARES = 2**21
+"""Of all held-out levels together, each of which is a row of the policy table."""
 PROTOCOL_DEFAULTS: dict[str, dict[str, Any]] = {
     "published": {"sampler": "auto", "nbeta": 1000.0, "localization": 200.0},
     "exact": {"sampler": "auto", "nbeta": 1000 / 64, "localization": 200.0},

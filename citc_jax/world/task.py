@@ -72,7 +72,6 @@ def make_task(
     )
 
 
-@functools.lru_cache(maxsize=16)
 def weigh_starts(world: IndexedWorld, starts: Starts) -> np.ndarray:
     """float64 [goal, cell]: the weight of each state in which an episode may start, and else 0."""
 

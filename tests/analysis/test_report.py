@@ -13,6 +13,7 @@ import citc_jax
 from citc_jax.analysis import page, report, viewer
 from citc_jax.analysis.results import load
 from citc_jax.cli.main import execute
+from citc_jax.runs.files import write_arrays
 from tests.analysis.synthetic import LLCS, add_estimates, write_run
 
 HOSTILE = "=<img src=x onerror=alert(1)><!--<script>$a$"
@@ -175,3 +176,18 @@ def test_in_a_large_room_the_cheese_goes_to_the_nearest_stored_cell(visit, tmp_p
     assert tab.get_attribute("#cheese", "data-cell") == "4"
     assert (directions(tab)[3], directions(tab)[9]) == ([1, 0], [0, -1])
     assert tab.is_visible("#lattice")
+
+
+def test_the_viewer_draws_walls_and_the_cheese_steps_over_them(visit, tmp_path):
+    folder = write_run(tmp_path, layout="#####/#.#.#/#...#/#####")
+    write_arrays(folder.policy_file(100), {"policy": np.eye(4)[np.full((5, 5), 3)]})
+    html = page.page("title", {"viewer": [page.viewer(viewer.viewer_data(load(tmp_path)))]})
+    (tmp_path / "page.html").write_text(html, encoding="utf-8")
+    tab = visit(tmp_path / "page.html")
+    click(tab, "#room", 0.1, 0.1)
+    assert tab.locator(".wall").count() == 4
+    assert directions(tab) == {cell: [1, 0] for cell in (2, 3, 4, 5)}
+    for key, cell in (("ArrowUp", "0"), ("ArrowRight", "2"), ("ArrowDown", "5")):
+        tab.locator("#room").press(key)
+        assert tab.get_attribute("#cheese", "data-cell") == cell
+    assert not tab.is_visible("#lattice")

@@ -53,6 +53,13 @@ def test_each_setting_gets_its_own_rows_and_traces(run):
     assert len(table) == table["traces"].nunique() == table["llc"].nunique() == 8
 
 
+@pytest.mark.parametrize(("noise", "alike"), [("shared", True), ("independent", False)])
+def test_checkpoints_share_their_noise_unless_told_otherwise(run, noise, alike):
+    files = citc_jax.estimate(run, [1, 2], llc_noise=noise)["traces"]
+    steps = [np.diff(np.load(run / "chains" / file)["regret"]).ravel() for file in files]
+    assert (np.corrcoef(steps)[0, 1] > 0.7) == alike
+
+
 def test_interrupted_chains_resume_exactly(run, finished_run, tmp_path, monkeypatch):
     with interrupt_after(7, monkeypatch), pytest.raises(KeyboardInterrupt):
         citc_jax.estimate(run, [20])
