@@ -108,7 +108,7 @@ def test_estimate_at_exported_weights_prints_strict_json(finished_run, tmp_path,
 
 
 def test_bench_times_every_row(capsys):
-    assert execute(["bench", "--preset=smoke", "--chains=1"]) == 0
+    assert execute(["bench", "--preset=smoke", "--chains=1", "--network=mlp"]) == 0
     rows = [line.split("|") for line in capsys.readouterr().out.splitlines() if "× |" in line]
     assert len(rows) == 5
     assert all(float(row[2]) > 0 for row in rows)

@@ -81,7 +81,7 @@ def test_a_run_saved_on_four_devices_goes_on_with_one(tmp_path):
     for devices, steps in [(4, 2), (1, 5)]:
         flags = f"--run_dir={tmp_path}", "--preset=smoke", "--grid_size=7", f"--steps={steps}"
         environment = os.environ | {"JAX_NUM_CPU_DEVICES": str(devices)}
-        result = citc("train", *flags, "--device=cpu", env=environment)
+        result = citc("train", *flags, "--network=mlp", "--device=cpu", env=environment)
         assert result.returncode == 0, result.stderr
     regret = np.loadtxt(tmp_path / "metrics.csv", delimiter=",", skiprows=1, usecols=2)
     assert len(regret) == 6
