@@ -20,7 +20,7 @@ from citc_jax.runs.folder import RunFolder
 from citc_jax.runs.reopen import open_checkpoints
 from citc_jax.runs.sampling import Sampling
 from examples import supervised_llc
-from examples.own_network import SmallNet, cheese_in_the_top_row
+from examples.own_network import SmallNet
 from examples.own_world import Corridor
 
 
@@ -30,15 +30,13 @@ def pillars(side: int) -> str:
 
 
 SMALL = {"grid_size": 7, "num_envs": 960, "llc_num_envs": 480}
+OWN_NETWORK = {"network": SmallNet(), "starts": lambda state: state.mouse, "alpha": 0.68}
 VARIANTS: dict[str, list[dict[str, Any]]] = {
     "walls": [SMALL | {"layout": pillars(7)}, {"layout": pillars(13)}],
     "mazes": [SMALL | {"wall_density": 0.25}, {"wall_density": 0.25}],
     "mlp": [SMALL | {"network": "mlp"}, {"network": "mlp"}],
     "silu": [SMALL | {"activation": "silu"}, {"activation": "silu"}],
-    "own network": [
-        SMALL | {"network": SmallNet(), "starts": cheese_in_the_top_row, "alpha": 0.68},
-        {"network": SmallNet(), "starts": cheese_in_the_top_row, "alpha": 0.68},
-    ],
+    "own network": [SMALL | OWN_NETWORK, OWN_NETWORK],
     "own world": [SMALL | {"world": Corridor(10)}, {"world": Corridor(100)}],
 }
 CHAINS: dict[str, Any] = {"chains": 2, "chain_steps": 20}
@@ -81,7 +79,7 @@ def main(*names: str) -> None:
     start_backend()
     print("|", " | ".join(COLUMNS), "|\n|" + " ---: |" * len(COLUMNS))
     with tempfile.TemporaryDirectory() as scratch:
-        for name in VARIANTS.keys() & names if names else VARIANTS:
+        for name in (name for name in VARIANTS if name in names or not names):
             for size, changes in enumerate(VARIANTS[name]):
                 row = measure(str(Path(scratch, f"{name}{size}")), changes)
                 print("|", " | ".join([name, *row]), "|", flush=True)
