@@ -43,7 +43,8 @@ class Corridor:
 
 def main(run_dir: str = "runs/own_world") -> None:
     citc_jax.train(run_dir, "smoke", world=Corridor(), steps=400, learning_rate=1e-3)
-    estimates = citc_jax.estimate(run_dir, [10, 320], world=Corridor(), chains=4, chain_steps=1000)
+    # These chains are kept short. For a figure to quote, lengthen them until the verdict is `ok`.
+    estimates = citc_jax.estimate(run_dir, [320], world=Corridor(), chain_steps=500)
     print(estimates[["step", "llc_regret", "llc", "llc_stderr", "verdict"]])
     print(citc_jax.report(run_dir))
 

@@ -24,26 +24,32 @@ from citc_jax.analysis.staircase import staircase_plots
 from citc_jax.runs.files import read_arrays
 from citc_jax.runs.folder import RunFolder, write_table
 from citc_jax.runs.schedule import phase_steps
+from citc_jax.world.phases import PHASES
 
 RESULTS, DOCS = Path(__file__).parent / "results", Path(__file__).parents[1] / "docs"
 TARGETS: dict[str, tuple[int, dict[str, Any]]] = {  # checkpoints in a phase, and what is played
     "on distribution": (2, {}),
     "corner": (4, {"llc_alpha": 0, "llc_gamma": 0.98}),
 }
+STOPS = [6200, 6400, 6500]
+"""Training pauses at these, which gives a short phase 3 its checkpoints. The paper ends at 8138."""
 PAPER = pd.DataFrame(
     {"paper": [30.9, 106.8, 561.5, 44.6, 102.5, 245.7], "sd": [3.4, 16.2, 40.5, 5.8, 34.1, 149.2]},
-    pd.MultiIndex.from_product([TARGETS, ["1", "2b", "3"]], names=["target", "phase"]),
+    pd.MultiIndex.from_product([TARGETS, PHASES], names=["target", "phase"]),
 )
 
 
-def run(runs: Path, seed: int, steps: int, chains: int) -> None:
+def run(runs: Path, seed: int, stops: list[int], chains: int) -> None:
     folder = RunFolder(runs / "full_size")
-    metrics = citc_jax.train(
-        folder.path, "paper", seed=seed, steps=steps, checkpoints_per_decade=50
-    )
+    for steps in stops:
+        metrics = citc_jax.train(
+            folder.path, "paper", seed=seed, steps=steps, checkpoints_per_decade=50
+        )
     for count, played in TARGETS.values():
         chosen = phase_steps(metrics, folder.policy_steps(), count)
-        citc_jax.estimate(folder.path, chosen, chains=chains, llc_noise="independent", **played)
+        citc_jax.estimate(
+            folder.path, chosen, chains=chains // count, llc_noise="independent", **played
+        )
     citc_jax.sweep(runs / "controls", "demo", alphas=[0, 1], seeds="0-2", stages=["train"])
 
 
@@ -69,6 +75,7 @@ def draw(out: Path) -> None:
     results = citc_jax.load(RESULTS / "full_size")
     plots = [plot for plot in staircase_plots(results) if isinstance(plot, Plot)]
     for plot, estimation in zip(plots, results.estimations, strict=True):
+        plot.figure.axes[0].set_xscale("linear")  # On a log scale, a late phase 3 is a sliver.
         plot.figure.savefig(out / f"figure{5 if estimation.target else 1}.png", dpi=DPI)
     for title, table in {"entries": results.transitions, **comparison()}.items():
         print(f"\n{title}\n{table.to_string(float_format='{:.4g}'.format)}")
@@ -87,6 +94,7 @@ def comparison() -> dict[str, pd.DataFrame]:
         "lost": ("lost", "mean"),
         "llc_if_not_lost": ("llc_if_not_lost", "mean"),
     }
+    in_phases = llcs[llcs["phase"].isin(PHASES)].groupby(["phase", "seed"])
     to_2b = entries[entries["phase"] == "2b"]
     return {
         "mean LLCs": PAPER.join(chains.groupby(["target", "phase"]).agg(**figures)),
@@ -97,7 +105,7 @@ def comparison() -> dict[str, pd.DataFrame]:
         .head(1)
         .T,
         "appendix H": linearity_tests(slope_differences(phase_means(llcs)), entries).T,
-        "first and last in a phase": llcs.groupby(["phase", "seed"])["llc"].agg(["first", "last"]),
+        "first and last in a phase": in_phases["llc"].agg(["first", "last"]),
     }
 
 
@@ -119,13 +127,17 @@ def _keep_small_run(source: Path, small: RunFolder) -> None:
 
 
 def _chains(source: Path) -> pd.DataFrame:
-    """A row for each chain. A draw is *lost* if it is over half way to a random walk's regret."""
+    """A row for each chain. It is *lost* while it is over half way to a random walk's regret.
+
+    That is judged on the mean of 100 steps, since single draws are noisy.
+    """
     rows = []
     for row in citc_jax.load(source).estimates.to_dict("records"):
         regrets = read_arrays(RunFolder(source).chains / row["traces"])["regret"]
         target = "on distribution" if row["on_distribution"] else "corner"
         for draws in row["nbeta"] * (regrets[:, row["burn_in"] :] - row["llc_regret"]):
-            lost = draws > row["llc_ceiling"] / 2
+            level = pd.Series(draws).rolling(100, min_periods=1, center=True).mean().to_numpy()
+            lost = level > row["llc_ceiling"] / 2
             rest = pd.Series(draws[~lost]).mean()
             figures = {"llc": draws.mean(), "lost": lost.mean(), "llc_if_not_lost": rest}
             rows.append({"target": target, "phase": row["phase"], "step": row["step"], **figures})
@@ -162,8 +174,8 @@ def main() -> None:
     parser.add_argument("--runs", type=Path, default=Path("runs"))
     parser.add_argument("--out", type=Path, default=DOCS, help="the folder for the figures")
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--steps", type=int, default=4600, help="the paper has 8138")
-    parser.add_argument("--chains", type=int, default=2, help="the paper has 5")
+    parser.add_argument("--steps", type=int, nargs="+", default=STOPS, help="each is a checkpoint")
+    parser.add_argument("--chains", type=int, default=4, help="in a phase: a multiple of 4")
     given = parser.parse_args()
     if given.action == "run":
         run(given.runs, given.seed, given.steps, given.chains)
