@@ -23,7 +23,12 @@ def save_weights(path: PathLike, params: Params, settings: Settings) -> None:
 
 def load_weights(path: PathLike, settings: Settings) -> Params:
     """A file for any other grid size or network is refused."""
-    arrays, needs = _read(path)
+    return _checked(path, *_read(path), settings)
+
+
+def _checked(
+    path: PathLike, arrays: dict[str, np.ndarray], needs: dict[str, Any], settings: Settings
+) -> Params:
     for name, value in needs.items():
         if value != getattr(settings, name):
             raise UserError(f"{path} is for {name}={value}, not {getattr(settings, name)}")
@@ -44,8 +49,9 @@ def weights_and_settings(
     path: PathLike, preset: str | None, changes: dict[str, Any]
 ) -> tuple[Params, Settings]:
     """A file's weights, with a preset's settings, the file's own and `changes`."""
-    settings = preset_settings(preset or "paper").changed(_read(path)[1] | changes)
-    return load_weights(path, settings), settings
+    arrays, needs = _read(path)
+    settings = preset_settings(preset or "paper").changed(needs | changes)
+    return _checked(path, arrays, needs, settings), settings
 
 
 def _read(path: PathLike) -> tuple[dict[str, np.ndarray], dict[str, Any]]:

@@ -1,7 +1,5 @@
 """The world and the task that settings describe."""
 
-from typing import Any
-
 from citc_jax.runs.settings import Settings
 from citc_jax.world.grid import World
 from citc_jax.world.indexed import IndexedWorld
@@ -20,8 +18,9 @@ def world_of(settings: Settings) -> IndexedWorld:
     room = room_of(settings)
     if not settings.wall_density:
         return room
-    random: dict[str, Any] = {"density": settings.wall_density, "levels": settings.levels}
-    return Mazes(room.size, room.layout, room.favoured, **random)
+    return Mazes(
+        room.size, room.layout, room.favoured, density=settings.wall_density, levels=settings.levels
+    )
 
 
 def task_of(settings: Settings) -> Task:

@@ -73,9 +73,7 @@ class Mazes(World):
         """A cell that is wall in the level holds a terminal state."""
         goal, cell = jnp.broadcast_arrays(goal, cell)
         cheese, walls = lookup(self.held_out.cheese, goal), lookup(self.held_out.walls, goal)
-        is_open = lookup(
-            ~self._level_walls[:, self.positions].ravel(), goal * self.num_cells + cell
-        )
+        is_open = lookup(self._is_open.ravel(), goal * self.num_cells + cell)
         return MazeState(
             jnp.where(is_open, lookup(self.positions, cell), cheese), cheese, walls, goal
         )
@@ -85,7 +83,7 @@ class Mazes(World):
 
     def start_weights(self) -> tuple[np.ndarray, np.ndarray]:
         cheese = np.asarray(self.held_out.cheese)
-        free = ~self._level_walls[:, self.positions] & (self.positions != cheese[:, None])
+        free = self._is_open & (self.positions != cheese[:, None])
         weights = free / free.sum(axis=1, keepdims=True)
         return weights * ~self._is_uniform[:, None], weights * self._is_uniform[:, None]
 
@@ -99,6 +97,11 @@ class Mazes(World):
     def _is_uniform(self) -> np.ndarray:
         """bool [level]."""
         return np.arange(self.levels) >= self.levels // 2
+
+    @property
+    def _is_open(self) -> np.ndarray:
+        """bool [level, cell]."""
+        return ~self._level_walls[:, self.positions]
 
     @property
     def _level_walls(self) -> np.ndarray:

@@ -1,6 +1,6 @@
 """A researcher's own finite world, with its states numbered as training and estimation need."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -11,7 +11,7 @@ from citc_jax.world.explore import FiniteWorld, Graph, explore
 from citc_jax.world.indexed import AnyState, IndexedWorld, lookup
 
 MIN_CELLS = 128
-"""Parts of a world that never meet are packed into goals of at least this many states."""
+"""A goal has room for at least this many states, so small parts of a world share one."""
 
 
 class Place(NamedTuple):
@@ -45,7 +45,7 @@ class OwnWorld(IndexedWorld):
         return self._shape[1]
 
     def step(self, state: Place, action: jax.Array) -> tuple[Place, jax.Array]:
-        entry = (state.goal * self.num_cells + state.cell) * self.num_actions + action
+        entry = self._row(state.goal, state.cell) * self.num_actions + action
         cell = jnp.where(state.done, state.cell, lookup(self._next_cell.ravel(), entry))
         return self.state_at(state.goal, cell), lookup(self._reward.ravel(), entry)
 
@@ -53,12 +53,12 @@ class OwnWorld(IndexedWorld):
         return jnp.asarray(self._world.observe(self.as_defined(state)), jnp.float32)
 
     def as_defined(self, state: Place) -> AnyState:
-        number = lookup(self._number, state.goal * self.num_cells + state.cell)
+        number = lookup(self._number, self._row(state.goal, state.cell))
         return jax.tree.map(lambda x: lookup(x, number), self.graph.states)
 
     def state_at(self, goal: jax.Array, cell: jax.Array) -> Place:
         goal, cell = jnp.broadcast_arrays(goal, cell)
-        return Place(goal, cell, lookup(self._done, goal * self.num_cells + cell))
+        return Place(goal, cell, lookup(self._done, self._row(goal, cell)))
 
     def locate(self, state: Place) -> tuple[jax.Array, jax.Array]:
         return state.goal, state.cell
@@ -73,10 +73,13 @@ class OwnWorld(IndexedWorld):
         states = {f"state{jax.tree_util.keystr(path)}": leaf for path, leaf in fields}
         return {"policy": policy[self._goal, self._cell], **states}
 
+    def _row(self, goal: Any, cell: Any) -> Any:
+        return goal * self.num_cells + cell
+
     def _spread(self, values: np.ndarray, padding: float) -> np.ndarray:
         """From [state, ...] to [goal × cell, ...]."""
         table = np.full((np.prod(self._shape), *values.shape[1:]), padding, values.dtype)
-        table[self._goal * self._shape[1] + self._cell] = values
+        table[self._row(self._goal, self._cell)] = values
         return table
 
 
