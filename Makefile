@@ -5,7 +5,7 @@ EXTRAS ?=
 BIN := $(VENV)/bin
 comma := ,
 INSTALLED := $(VENV)/.installed-$(or $(EXTRAS),cpu)
-REFERENCE := tests/reference/phase1.npz,tests/reference/phase3.npz
+REFERENCE := tests/reference/phase1.npz,tests/reference/phase2b.npz,tests/reference/phase3.npz
 
 .PHONY: demo test lint bench gpu
 

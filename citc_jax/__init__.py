@@ -10,6 +10,8 @@ if TYPE_CHECKING:
     from citc_jax.analysis.report import report as report
     from citc_jax.analysis.results import load as load
     from citc_jax.errors import UserError as UserError
+    from citc_jax.runs.anneal import anneal as anneal
+    from citc_jax.runs.anneal import anneal_weights as anneal_weights
     from citc_jax.runs.calibrate import calibrate as calibrate
     from citc_jax.runs.calibrate import calibrate_weights as calibrate_weights
     from citc_jax.runs.estimate import estimate as estimate
@@ -23,12 +25,14 @@ if TYPE_CHECKING:
     from citc_jax.runs.sweep.sweep import sweep as sweep
     from citc_jax.runs.train import train as train
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 _MODULES = {
     "train": "runs.train",
     "estimate": "runs.estimate",
     "estimate_weights": "runs.estimate",
+    "anneal": "runs.anneal",
+    "anneal_weights": "runs.anneal",
     "calibrate": "runs.calibrate",
     "calibrate_weights": "runs.calibrate",
     "refine": "runs.refine",

@@ -1,7 +1,9 @@
 """The error for things that users can put right."""
 
 import difflib
+import numbers
 from collections.abc import Iterable
+from typing import Any
 
 
 class UserError(ValueError):
@@ -15,6 +17,11 @@ class BusyError(UserError):
 def first_line(error: BaseException) -> str:
     """A library's error, short enough to quote in a message."""
     return (str(error).strip().splitlines() or [type(error).__name__])[0][:200]
+
+
+def require_count(name: str, value: Any, least: int = 1) -> None:
+    if not isinstance(value, numbers.Integral) or int(value) < least:
+        raise UserError(f"{name} must be a whole number of at least {least}, not {value!r}")
 
 
 def require_known(what: str, name: str, known: Iterable[str]) -> None:

@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh, NamedSharding
 from jax.sharding import PartitionSpec as P
@@ -20,6 +19,22 @@ class Layout(NamedTuple):
     mesh: Mesh | None = None  # from `mesh_of`; its devices share the jobs
     group: int | None = None  # the most jobs that one device vmaps together; None is no limit
     in_turn: bool = False  # jobs go one by one, and each may use the whole mesh
+
+    @property
+    def sharers(self) -> int:
+        """The number of devices that take jobs of their own."""
+        return self.mesh.size if self.mesh and not self.in_turn else 1
+
+    def deal(self, jobs: Tree) -> Tree:
+        """Jobs [job, ...] on their devices. The last is repeated to make the shares even."""
+        if self.mesh is None or self.sharers == 1:
+            return self.place(jobs)
+
+        def even(x: Any) -> Any:
+            extra = -len(x) % self.sharers
+            return x[np.minimum(np.arange(len(x) + extra), len(x) - 1)] if extra else x
+
+        return jax.device_put(jax.tree.map(even, jobs), NamedSharding(self.mesh, P(AXIS)))
 
     def place(self, tree: Tree) -> Tree:
         """A copy on every device, as jitted functions return their results."""
@@ -42,24 +57,19 @@ def spread(jobs: int, devices: Sequence[jax.Device], group: int) -> Layout:
 
 
 def map_jobs(job: Callable[..., Any], layout: Layout, jobs: Any, *shared: Any) -> Any:
-    """Stacks `job(own, *shared)` for each `own` on the first axis of the pytree `jobs`."""
-    total = len(jax.tree.leaves(jobs)[0])
-    devices = layout.mesh.size if layout.mesh and not layout.in_turn else 1
-    each = math.ceil(total / devices)
-    size = min(layout.group or each, each)
-    job, batch_size = jax.jit(job), size if size > 1 else None
-    if devices == 1:
-        return jax.lax.map(lambda own: job(own, *shared), jobs, batch_size=batch_size)
+    """Stacks `job(own, *shared)` for each `own` on the first axis of the pytree `jobs`.
 
-    @jax.shard_map(mesh=layout.mesh, in_specs=P(), out_specs=P(), check_vma=False)
+    The jobs must divide evenly among the layout's devices, which then exchange nothing, so that
+    none waits for another.
+    """
+    job = jax.jit(job)
+
     def share(jobs: Any, shared: tuple) -> Any:
-        def turn(index: jax.Array) -> Any:
-            """A job's results, or zeros past the last job, where the devices' shares are uneven."""
-            own = jax.tree.map(lambda x: x[index % total], jobs)
-            zeros = jax.tree.map(jnp.zeros_like, jax.eval_shape(job, own, *shared))
-            return jax.lax.cond(index < total, job, lambda *_: zeros, own, *shared)
+        count = len(jax.tree.leaves(jobs)[0])
+        size = min(layout.group or count, count)
+        return jax.lax.map(lambda x: job(x, *shared), jobs, batch_size=size if size > 1 else None)
 
-        mine = jax.lax.axis_index(AXIS) * each + jnp.arange(each)
-        return jax.lax.all_gather(jax.lax.map(turn, mine, batch_size=batch_size), AXIS, tiled=True)
-
-    return jax.tree.map(lambda x: x[:total], share(jobs, shared))
+    if layout.sharers == 1:
+        return share(jobs, shared)
+    specs: dict[str, Any] = {"in_specs": (P(AXIS), P()), "out_specs": P(AXIS)}
+    return jax.shard_map(share, mesh=layout.mesh, check_vma=False, **specs)(jobs, shared)

@@ -9,7 +9,7 @@ import sys
 import jax
 import numpy as np
 
-from citc_jax.runs import pacing
+from citc_jax import pacing
 
 CITC = [sys.executable, "-m", "citc_jax"]
 

@@ -29,6 +29,7 @@ class Estimator:
     random_goals: int | None = None  # draw this many beside the heaviest; None uses them all
     path: str = "auto"  # `table`, `per_step`, or `auto` for the cheaper
     new_levels: bool = False  # play a new maze in each episode, not the held-out ones
+    discounted: bool = False  # weight step t by γ^(t−1), which gives the regret's own gradient
 
     def num_goals(self, task: Task) -> int:
         """How many goals one estimate plays."""
@@ -54,21 +55,22 @@ class Estimator:
     def chosen_rows(self, task: Task) -> int:
         return self.rows(task)[self.chosen_path(task)]
 
-    def for_chains(self, task: Task, chains: int) -> tuple["Estimator", Layout]:
-        """As `for_jobs`, unless devices would idle that could share each chain's work."""
+    def for_chains(self, task: Task, chains: int, rows: int) -> tuple["Estimator", Layout]:
+        """As `for_jobs`, unless devices would idle that could share each chain's `rows`."""
         devices = self.engine.devices
-        divisible = self.chosen_rows(task) >= self.engine.min_batch * len(devices)
+        divisible = rows >= self.engine.min_batch * len(devices)
         if chains == 1 or (chains % len(devices) and divisible):
             return self, Layout(mesh_of(devices), group=1, in_turn=True)
-        return self.for_jobs(task, chains)
+        return self.for_jobs(task, chains, rows)
 
-    def for_jobs(self, task: Task, jobs: int) -> tuple["Estimator", Layout]:
+    def for_jobs(self, task: Task, jobs: int, rows: int | None = None) -> tuple["Estimator", Layout]:
         """This estimator and a layout, for `jobs` independent chains or seeds at once.
 
         Each job stays on one local device, which vmaps as many of its jobs as fit its budget.
+        `rows` are those of a job's largest pass, if that is not an estimate.
         """
         devices = self.engine.devices
-        fitting = self.engine.vmap_rows // max(self.chosen_rows(task), self.engine.min_batch)
+        fitting = self.engine.vmap_rows // max(rows or self.chosen_rows(task), self.engine.min_batch)
         group = min(fitting, MAX_VMAPPED_STEPS // (self.num_envs * task.horizon))
         layout = spread(jobs, jax.local_devices(), group)
         return replace(self, engine=replace(self.engine, devices=devices[:1])), layout
@@ -86,8 +88,8 @@ class Estimate(NamedTuple):
 def estimate_regret(key: jax.Array, params: Params, task: Task, estimator: Estimator) -> Estimate:
     """The regret and the REINFORCE descent direction, from one on-policy episode an environment.
 
-    Equation 9 is (1/B) Σ_episodes Σ_t reward-to-go_t · log π(a_t | s_t, a_(t−1)). It has no
-    weight γ^(t−1), so it ascends the return's gradient exactly only at γ = 1.
+    Equation 9 is (1/B) Σ_episodes Σ_t reward-to-go_t · log π(a_t | s_t, a_(t−1)). Unless the
+    estimator adds the weight γ^(t−1), it ascends the return's gradient exactly only at γ = 1.
     """
     world, goals = task.world, task.goals
     play_key, goal_key = jax.random.split(key)
@@ -105,9 +107,12 @@ def estimate_regret(key: jax.Array, params: Params, task: Task, estimator: Estim
     starts = jax.tree.map(lambda x: x[0], episodes.state)
     to_go = rewards_to_go(episodes.reward, task.gamma)
     best = jnp.nan if estimator.new_levels else task.best_return[world.locate(starts)]
+    weights = -to_go / estimator.num_envs
+    if estimator.discounted:
+        weights *= task.gamma ** jnp.arange(task.horizon)[:, None]
     return Estimate(
         regret=jnp.mean(best - to_go[0]),
-        gradient=actor.score(episodes, -to_go / estimator.num_envs),
+        gradient=actor.score(episodes, weights),
         goals=goals,
         episodes=episodes,
         table=actor.table,

@@ -1,13 +1,15 @@
 """The figure of a calibration."""
 
 import itertools
+import textwrap
 from collections.abc import Iterator
 
 import pandas as pd
 
 from citc_jax.analysis import style
+from citc_jax.analysis.estimations import scale_name
 from citc_jax.analysis.plots import Plot
-from citc_jax.runs.folder import RunFolder
+from citc_jax.runs.folder import RunFolder, is_healthy
 from citc_jax.runs.settings import AXES
 
 MAX_CHECKPOINTS = 8
@@ -32,14 +34,14 @@ def calibration_plot(table: pd.DataFrame) -> Plot:
         rows = table[(table["checkpoint"] == name) & (table["localization"] == localization)]
         axes.set_prop_cycle(color=style.CYCLE)
         for size, line in rows.groupby("step_size"):
-            label = f"step size {size:g}" if first["sampler"] != "metropolis" else "LLC"
+            label = f"step size {size:g}" if table["step_size"].nunique() > 1 else "LLC"
             axes.errorbar("nbeta", "llc", "llc_stderr", data=line, fmt="o-", ms=4, label=label)
         style.mark_verdicts(axes, rows["nbeta"], rows["llc"], rows["verdict"])
         if len(best := rows[rows["recommended"]]):
             ring = {"mfc": "none", "mec": style.BLACK, "ms": 16, "label": "recommended"}
             axes.plot("nbeta", "llc", "o", data=best, **ring)
         axes.axhline(0, color="0.6", lw=0.6)
-        axes.set(xscale="log", xlabel="nβ", ylabel=f"LLC, {first['protocol']} scale")
+        axes.set(xscale="log", xlabel="nβ", ylabel=textwrap.fill(scale_name(first), 22))
         axes.set_xticks(rows["nbeta"].unique(), [f"{x:g}" for x in rows["nbeta"].unique()])
         axes.set_xticks([], minor=True)
         axes.label_outer()
@@ -55,9 +57,9 @@ def _advice(table: pd.DataFrame) -> str:
         best = table[table["recommended"]].iloc[0]
         flags = [f"--{name}={best[name]}" for name in ("protocol", "sampler")]
         flags += [f"--{name}={best[name]:g}" for name in AXES]
-        return f"Recommended, and ok at every checkpoint: {' '.join(flags)}"
-    failures = [own[own["verdict"] != "ok"] for _, own in table.groupby(list(AXES))]
+        return f"Recommended, and {best['verdict']} at every checkpoint: {' '.join(flags)}"
+    failures = [own[~is_healthy(own)] for _, own in table.groupby(list(AXES))]
     rows = min(failures, key=len)
     setting = ", ".join(f"{name}={rows[name].iloc[0]:g}" for name in AXES)
     reasons = "; ".join("at " + rows["checkpoint"] + ", " + rows["note"])
-    return f"No setting is ok at every checkpoint. The nearest is {setting}: {reasons}."
+    return f"No setting is healthy at every checkpoint. The nearest is {setting}: {reasons}."

@@ -15,6 +15,7 @@ HALF_UNIFORM = (0.5, 0.98)
 DISTRIBUTION = ["llc_alpha", "llc_gamma", "llc_world"]
 """The columns that say what the chains played."""
 _SAMPLING = [name for name in Settings().estimation() if name not in DISTRIBUTION]
+_WITH_PROTOCOL = ("sampler", "nbeta", "localization", "step_size", "llc_noise", "llc_tolerance")
 
 
 class Estimation(NamedTuple):
@@ -27,7 +28,14 @@ class Estimation(NamedTuple):
     @property
     def scale(self) -> str:
         """The label of an axis of these LLCs."""
-        return f"LLC, {self.sampling['protocol']} scale"
+        return scale_name(self.sampling)
+
+
+def scale_name(setting: Any) -> str:
+    """What the LLCs of a setting, or of a row, are."""
+    if setting["protocol"] == "published":
+        return "LLC, published scale, uncorrected"
+    return "LLC, uncorrected" if setting["sampler"] in ("sgld", "psgld") else "LLC"
 
 
 def target_name(target: Target) -> str:
@@ -46,7 +54,11 @@ def name_settings(estimates: pd.DataFrame) -> pd.Series:
     names = pd.Series("", estimates.index, dtype=str)
     for _, rows in estimates.groupby(["on_distribution", *DISTRIBUTION, *_SAMPLING], dropna=False):
         row, first = rows.iloc[0], estimates.iloc[0]
-        changed = [f"{key}={row[key]}" for key in _SAMPLING if str(row[key]) != str(first[key])]
+        usual = dict(first)
+        if row["protocol"] != first["protocol"]:  # What comes with a protocol goes unsaid.
+            defaults = Settings(protocol=row["protocol"]).estimation()
+            usual |= {key: defaults[key] for key in _WITH_PROTOCOL}
+        changed = [f"{key}={row[key]}" for key in _SAMPLING if str(row[key]) != str(usual[key])]
         names.loc[rows.index] = ", ".join(
             [target_name(None) if row["on_distribution"] else played_name(row), *changed]
         )

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import CenteredNorm
 
 from citc_jax.analysis import style
-from citc_jax.analysis.estimations import played_name
+from citc_jax.analysis.estimations import played_name, scale_name
 from citc_jax.analysis.plots import Plot
 from citc_jax.runs.folder import RunFolder
 from citc_jax.runs.settings import Settings
@@ -66,7 +66,7 @@ def _by_setting(folder: RunFolder, file: Path, *more: str) -> Iterator[tuple[str
         for _, rows in table.groupby([*Settings().estimation(), *more], sort=False):
             row = rows.iloc[0]
             sampler = f"nβ={row['nbeta']:g}, localization {row['localization']:g}"
-            yield f"{row['protocol']} scale, {played_name(row)}, {sampler}", rows
+            yield f"{scale_name(row)}, {played_name(row)}, {sampler}", rows
 
 
 def _draw_over_training(axes: Axes, rows: pd.DataFrame, column: str, label: str) -> object:

@@ -6,6 +6,7 @@ from pathlib import Path
 import filelock
 
 from citc_jax.analysis import overview, page
+from citc_jax.analysis.annealing import annealing_plots
 from citc_jax.analysis.arrows import policy_plots
 from citc_jax.analysis.by_phase import by_phase_plots, nonlinearity_plots
 from citc_jax.analysis.calibration import calibration_plots
@@ -45,6 +46,7 @@ SECTIONS = [
     Section(
         "sensitivity", "Sensitivity to δ (figure 14)", sensitivity_plots, needs_all_phases=True
     ),
+    Section("annealing", "Annealing and the free energy (section 5.2)", annealing_plots),
     Section("traces", "Traces of the chains", trace_plots),
     Section("calibration", "Calibration", _of_folder(calibration_plots)),
     Section("refined", "Weight-refined LLCs", _of_folder(refined_plots)),

@@ -22,6 +22,7 @@ REGRET_COLOUR, LLC_COLOUR, CHEESE_COLOUR = VERMILION, BLUE, ORANGE
 PHASE_COLOURS = {"1": SKY, "2b": YELLOW, "3": PURPLE}
 SHADE = 0.22
 VERDICT_MARKERS = {"unconverged": "o", "noise": "s", "trains": "v", "escapes": "^", "diverged": "X"}
+VERDICT_MARKERS |= {"biased": "P", "unchecked": "D"}
 WIDTH = 10
 """Of every figure, in inches."""
 

@@ -31,4 +31,5 @@ def estimate_table(estimates: pd.DataFrame, metrics: pd.DataFrame) -> pd.DataFra
 def estimate_columns(estimates: pd.DataFrame) -> list[str]:
     """The columns that say what an estimate came to, and how far to trust it."""
     measured = [name for name in DIAGNOSTICS if name in estimates and estimates[name].count()]
-    return ["step", "phase", *_FIGURES, *measured, "verdict", "note"]
+    effort = [name for name in ("chain_steps", "gaussian_draws") if name in estimates]
+    return ["step", "phase", *_FIGURES, *measured, *effort, "verdict", "note"]

@@ -54,6 +54,6 @@ def _plot(title: str, shown: list[tuple[pd.Series, np.ndarray]]) -> Plot:
         tables.append(pd.DataFrame({"step": row["step"], "draw": draw, **columns}))
     caption = (
         "A line for each chain; in long chains a point is the mean of consecutive draws. The black "
-        "line is the estimate, and a dashed one the ceiling."
+        "line is the estimate, which may also rest on Gaussian draws, and a dashed one the ceiling."
     )
     return Plot(figure, pd.concat(tables), caption)

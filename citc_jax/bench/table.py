@@ -1,4 +1,4 @@
-"""Times whole updates and chain steps beside the baseline, and writes them as Markdown."""
+"""Times whole updates, chain steps and estimates beside the baseline, and writes them as Markdown."""
 
 import math
 import resource
@@ -29,10 +29,12 @@ from citc_jax.runs.sampling import Sampling
 from citc_jax.runs.settings import Settings
 from citc_jax.runs.sweep.forecast import turn_seconds
 from citc_jax.runs.weights import load_weights
+from citc_jax.slt.stopping import Stopping
 from citc_jax.timing import once, seconds_a_step
 from citc_jax.world.task import Task
 
 SEEDS = 8
+PUBLISHED = {"protocol": "published"}
 LEARNING_RATE = Settings.learning_rate
 
 
@@ -75,12 +77,15 @@ def benchmark(
 
     for label, setting in (("α=0", {"llc_alpha": 0.0}), ("on distribution", {})):
         for chains in sorted({1, settings.chains}):
-            sampling = Sampling(settings.changed(setting | {"chains": chains}))
-            work = f"chain step, {label}, " + (f"each of {chains}" if chains > 1 else "alone")
+            sampling = Sampling(settings.changed(setting | PUBLISHED | {"chains": chains}))
+            work = f"published chain step, {label}, " + (f"each of {chains}" if chains > 1 else "alone")
             goals = sampling.estimator.num_goals(sampling.task)
             total = sampling.task.world.num_goals
             note = f"{settings.llc_num_envs:,} episodes, {goals} of {total} goals"
             yield row(work, sampling.seconds_a_step(params) / chains, settings.llc_num_envs, note)
+    for name, start in starts.items() if weights else ():
+        time, note = _estimate_seconds(start, settings)
+        yield f"| estimate at {name} | {time:.4g} | {time / an_episode / envs:.2f} of one | {note} |"
     yield f"\nPeak memory, the baseline's included: {_peak_bytes(engine) / 1e9:.2f} GB."
 
 
@@ -97,6 +102,15 @@ def _baseline_seconds(
         f"micro-batches of {batch:,} and {baseline.gradient_batch:,}; timed on {timed:,} episodes"
     )
     return time / timed, note
+
+
+def _estimate_seconds(params: Params, settings: Settings) -> tuple[float, str]:
+    """A whole estimate, tuning included, once its programs are compiled."""
+    sampling, rows = Sampling(settings), []
+    sampling.site(params).chains.run(Stopping(steps=1))
+    time = once(lambda: rows.append(sampling.row(sampling.site(params).chains.run(sampling.stopping))))
+    note = "{llc:.3g} ± {llc_stderr:.1g} `{verdict}`; {chain_steps} steps, {gaussian_draws} draws"
+    return time, note.format_map(rows[0])
 
 
 def update_seconds(params: Params, task: Task, estimator: Estimator) -> float:

@@ -1,15 +1,18 @@
-"""The commands that look further into chains: calibration, refined LLCs and susceptibilities."""
+"""The commands that study chains: annealing, calibration, parts and susceptibilities."""
 
 from collections.abc import Iterable
 from typing import Any
 
 import citc_jax
 from citc_jax.cli.common import (
+    CHAINS_DIR,
     CHECKPOINTS,
     DEVICE,
     PRESET,
     RUN,
+    SOURCE,
     print_estimates,
+    print_json,
     print_table,
     reads_weights,
     require,
@@ -19,6 +22,28 @@ from citc_jax.runs.fields import COMPUTE, SAMPLING, WORLD
 from citc_jax.runs.settings import AXES
 
 GROUPS = (WORLD, SAMPLING, COMPUTE)
+ONE_IN_EACH = {
+    "checkpoints": Flag(
+        str, "`phases` for one in each, `staircase`, `all`, or steps. [phases]", steps_or_word
+    )
+}
+
+
+def anneal(options: Options) -> None:
+    from citc_jax.analysis.annealing import annealing_plots
+    from citc_jax.runs.sweep.grid import read_axis
+
+    if "nbetas" in options:
+        options["nbetas"] = read_axis("nbeta", options["nbetas"])
+    if reads_weights(options, with_run="checkpoints", with_weights="chains_dir"):
+        print_json(citc_jax.anneal_weights(options.pop("weights"), **options).to_dict("records"))
+        return
+    table, run_dir = citc_jax.anneal(**options), options["run_dir"]
+    figures = ["llc", "llc_stderr", "free_energy", "free_energy_stderr", "verdict", "note"]
+    print_table(table[["step", "nbeta", "localization", *figures]])
+    plots = list(annealing_plots(citc_jax.load(run_dir)))
+    print(*(plot.caption for plot in plots), sep="\n")
+    _draw(plots, run_dir, "annealing")
 
 
 def calibrate(options: Options) -> None:
@@ -79,14 +104,22 @@ def _parts_flag(default: str) -> dict[str, Flag]:
 
 
 COMMANDS = {
+    "anneal": Command(
+        anneal,
+        "Estimate the LLC and the local free energy over a range of nβ.",
+        SOURCE
+        | ONE_IN_EACH
+        | {"nbetas": Flag(str, "Values, with commas. [1/64, 1/16, ¼ and 1 times nbeta]")}
+        | CHAINS_DIR
+        | DEVICE,
+        GROUPS,
+    ),
     "calibrate": Command(
         calibrate,
         "Try sampler settings over a grid, and recommend one that is healthy at every checkpoint.",
         {
             **RUN,
-            "checkpoints": Flag(
-                str, "`phases` for one in each, `all`, or steps. [phases]", steps_or_word
-            ),
+            **ONE_IN_EACH,
             "weights": Flag(str, "Weights files, with commas, in place of a run.", words),
             "out": Flag(str, "With --weights: the folder for the results. [runs/calibration]"),
             **{f"{n}s": Flag(str, f"Values, with commas. [¼, 1 and 4 times {n}]") for n in AXES},

@@ -6,6 +6,7 @@ import citc_jax
 from citc_jax.cli import chains, reports, sweeps
 from citc_jax.cli.common import (
     ALL_GROUPS,
+    CHAINS_DIR,
     CHECKPOINTS,
     DEVICE,
     NEW_RUN,
@@ -26,7 +27,7 @@ from citc_jax.runs.fields import COMPUTE, SAMPLING, WORLD
 def run(options: Options) -> None:
     from citc_jax.runs.schedule import check_choice
 
-    checkpoints = options.pop("checkpoints", "phases")
+    checkpoints = options.pop("checkpoints", "staircase")
     check_choice(checkpoints)
     run_dir = _train(options, default_preset="demo")
     print_estimates(run_dir, citc_jax.estimate(run_dir, checkpoints))
@@ -93,10 +94,7 @@ COMMANDS = {
     "estimate": Command(
         estimate,
         "Estimate the LLC at checkpoints of a run, or at a weights file.",
-        SOURCE
-        | CHECKPOINTS
-        | {"chains_dir": Flag(str, "With --weights: a folder to keep and resume chains in.")}
-        | DEVICE,
+        SOURCE | CHECKPOINTS | CHAINS_DIR | DEVICE,
         (WORLD, SAMPLING, COMPUTE),
     ),
     "evaluate": Command(
@@ -115,7 +113,7 @@ COMMANDS = {
     **chains.COMMANDS,
     "bench": Command(
         bench,
-        "Time updates and chain steps on this machine, beside the per-step baseline.",
+        "Time updates, chain steps and estimates on this machine, beside the per-step baseline.",
         {
             "weights": Flag(str, "Weights files to time from, with commas. [fresh weights]", words),
             "whole_baseline": Flag(bool, "Time the baseline on every environment, not a share."),

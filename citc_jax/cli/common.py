@@ -20,9 +20,13 @@ NEW_RUN = {"run_dir": Flag(str, "The run folder. [runs/PRESET]"), **PRESET}
 RUN = {"run_dir": Flag(str, "The run folder, whose settings are used.")}
 SOURCE = {**RUN, "weights": Flag(str, "A weights file, in place of a run."), **PRESET}
 STEP = {"step": Flag(int, "The checkpoint. [the latest]")}
+CHAINS_DIR = {"chains_dir": Flag(str, "With --weights: a folder to keep and resume chains in.")}
 CHECKPOINTS = {
     "checkpoints": Flag(
-        str, "`phases` for two in each, `all`, or steps such as 100,200. [phases]", steps_or_word
+        str,
+        "`phases` for two in each, `staircase` for twelve, `all`, or steps such as 100,200. "
+        "[phases; for run, staircase]",
+        steps_or_word,
     )
 }
 
@@ -62,7 +66,11 @@ def print_table(table: Any) -> None:
     print(table.to_string(index=False, float_format="{:.4g}".format), flush=True)
 
 
-def print_json(result: dict[str, Any]) -> None:
+def print_json(result: dict[str, Any] | list[dict[Any, Any]]) -> None:
     """JSON has no NaN, so a figure that does not exist is null."""
-    missing = [k for k, v in result.items() if isinstance(v, float) and not math.isfinite(v)]
-    print(json.dumps(result | dict.fromkeys(missing)))
+
+    def strict(row: dict[str, Any]) -> dict[str, Any]:
+        missing = [k for k, v in row.items() if isinstance(v, float) and not math.isfinite(v)]
+        return row | dict.fromkeys(missing)
+
+    print(json.dumps(list(map(strict, result)) if isinstance(result, list) else strict(result)))

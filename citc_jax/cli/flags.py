@@ -99,7 +99,7 @@ def _setting_help(name: str) -> str:
     choices = f" One of: {', '.join(spec.choices)}." if spec.choices else ""
     paper, demo = (getattr(PRESETS[preset], name) for preset in ("paper", "demo"))
     if paper is None:
-        return spec.help
+        return spec.help + choices
     paper, demo = (f"{value:.4g}" if spec.kind is float else value for value in (paper, demo))
     default = f"[{paper}]" if paper == demo else f"[paper {paper}, demo {demo}]"
     return f"{spec.help}{choices} {default}"

@@ -42,7 +42,7 @@ class Job:
         import submitit
 
         from citc_jax.cli.main import main
-        from citc_jax.runs.pacing import STOP_SIGNALS
+        from citc_jax.pacing import STOP_SIGNALS
 
         # A stage saves at Slurm's warning, then passes it on to submitit, which requeues.
         STOP_SIGNALS.add(signal.Signals[f"SIG{submitit.JobEnvironment.USR_SIG}"])

@@ -11,18 +11,18 @@ from citc_jax.agent.network import Params
 from citc_jax.errors import UserError
 from citc_jax.runs.backend import start_backend
 from citc_jax.runs.files import PathLike
-from citc_jax.runs.folder import RunFolder, write_table
+from citc_jax.runs.folder import RunFolder, is_healthy, write_table
 from citc_jax.runs.reopen import open_checkpoints
 from citc_jax.runs.sampling import Sampling
 from citc_jax.runs.settings import AXES, Settings
 from citc_jax.runs.study import Choice, chosen_steps
-from citc_jax.runs.traces import paced_chains, sample_sites
+from citc_jax.runs.traces import ChainStore, paced_chains
 from citc_jax.runs.weights import load_weights, weights_and_settings
 
 FACTORS = (0.25, 1, 4)
 """An axis that is not given takes these multiples of the setting."""
 MAX_CHAINS = 1024
-"""At one checkpoint, over the whole grid: all are held in memory."""
+"""At one checkpoint, over the whole grid."""
 Axis = Sequence[float] | None
 
 
@@ -42,15 +42,12 @@ def calibrate(
     """
     folder = RunFolder(run_dir)
     settings = folder.settings(preset, **changes)
-    sampling = Sampling(settings, _grid(settings, nbetas, localizations, step_sizes))
+    grid = _grid(settings, nbetas, localizations, step_sizes)
     with folder.lock():
         store = open_checkpoints(folder, settings)
-        steps = chosen_steps(folder, store, settings, checkpoints)
-        if isinstance(checkpoints, str) and checkpoints == "phases":
-            labels = folder.metrics().set_index("step")["phase"][steps]
-            steps = labels.drop_duplicates(keep="last").index.tolist()
+        steps = chosen_steps(folder, store, settings, checkpoints, each_phase=1)
         points = {f"update {step}": step for step in steps}
-        return _calibrate(folder, sampling, points, lambda step: store.restore(step).params)
+        return _calibrate(folder, grid, points, lambda step: store.restore(step).params)
 
 
 def calibrate_weights(
@@ -69,30 +66,30 @@ def calibrate_weights(
         raise UserError("give a list of one or more weights files")
     _, settings = weights_and_settings(paths[0], preset, changes)
     points = {str(path): load_weights(path, settings) for path in paths}
-    sampling = Sampling(settings, _grid(settings, nbetas, localizations, step_sizes))
+    grid = _grid(settings, nbetas, localizations, step_sizes)
     with (folder := RunFolder(out)).lock():
-        return _calibrate(folder, sampling, points, lambda params: params)
+        return _calibrate(folder, grid, points, lambda params: params)
 
 
 def recommend(table: pd.DataFrame) -> pd.Series:
-    """Which rows have the recommended setting, if any setting is `ok` at every checkpoint.
+    """Which rows have the recommended setting, if any setting is healthy at every checkpoint.
 
     Of those it is the one least pulled towards w*, with the greatest nβ / localization; then the
     coldest; then the one with the smallest step. Each of these lessens a bias.
     """
-    healthy = table["verdict"].eq("ok").groupby([table[name] for name in AXES]).transform("all")
+    healthy = is_healthy(table).groupby([table[name] for name in AXES]).transform("all")
     ranked = table[healthy].assign(pull=lambda rows: rows["localization"] / rows["nbeta"])
     best = ranked.sort_values(["pull", "nbeta", "step_size"], ascending=[True, False, True]).head(1)
     return table[list(AXES)].isin(best[list(AXES)].to_dict("list")).all(axis="columns")
 
 
-def _grid(settings: Settings, *given: Axis) -> list[dict[str, float]]:
-    tunes_itself = settings.estimation()["sampler"] == "metropolis"
+def _grid(settings: Settings, *given: Axis) -> list[Settings]:
+    tunes_itself, usual = settings.make_sampler().is_corrected, settings.estimation()
     axes = []
     for name, values in zip(AXES, given, strict=True):
         if values is None:
             factors = (1,) if name == "step_size" and tunes_itself else FACTORS
-            values = [getattr(settings, name) * factor for factor in factors]
+            values = [usual[name] * factor for factor in factors]
         axes.append(sorted({getattr(settings.changed({name: value}), name) for value in values}))
     count = len(axes[0]) * len(axes[1]) * len(axes[2])
     if not 1 <= count * settings.chains <= MAX_CHAINS:
@@ -100,20 +97,22 @@ def _grid(settings: Settings, *given: Axis) -> list[dict[str, float]]:
             f"the grid has {count} settings of {settings.chains} chains: a calibration takes 1 to "
             f"{MAX_CHAINS} chains in all"
         )
-    return [dict(zip(AXES, values, strict=True)) for values in itertools.product(*axes)]
+    return [settings.changed(dict(zip(AXES, x, strict=True))) for x in itertools.product(*axes)]
 
 
 def _calibrate(
-    folder: RunFolder, sampling: Sampling, points: Mapping[str, Any], load: Callable[[Any], Params]
+    folder: RunFolder, grid: list[Settings], points: Mapping[str, Any], load: Callable[[Any], Params]
 ) -> pd.DataFrame:
-    rows, sites = [], (("calibration_", sampling.site(load(point))) for point in points.values())
-    with paced_chains(sampling, len(points)) as pacer:
-        sampled = sample_sites(sampling, sites, folder.chains, pacer)
-        for name, (site, chains, traces) in zip(points, sampled, strict=False):
-            assert chains.file and chains.state_file
-            chains.state_file.unlink(missing_ok=True)  # A whole grid's would fill a disk.
-            place = {"checkpoint": name, "traces": chains.file.name}
-            rows += [place | row for row in sampling.rows(site, traces)]
+    rows, samplings = [], [Sampling(settings) for settings in grid]
+    with paced_chains(samplings[0], len(points) * len(grid)) as pacer:
+        for name, point in points.items():
+            params = load(point)
+            for sampling in samplings:
+                site = sampling.site(params)
+                store = ChainStore(sampling, site.identity, folder.chains, "calibration_")
+                row = sampling.row(store.finish(site.chains, pacer))
+                store.drop_state()  # A whole grid's would fill a disk.
+                rows.append({"checkpoint": name, "traces": store.file and store.file.name} | row)
     table = pd.DataFrame(rows)
     table.insert(1, "recommended", recommend(table))
     write_table(folder.calibration_file, table)

@@ -6,12 +6,13 @@ from typing import Any
 
 import pandas as pd
 
+from citc_jax.agent.network import Params
 from citc_jax.runs.backend import start_backend
 from citc_jax.runs.files import PathLike
 from citc_jax.runs.folder import RunFolder
 from citc_jax.runs.sampling import Sampling
-from citc_jax.runs.study import Choice, study
-from citc_jax.runs.traces import StoredChains, paced_chains
+from citc_jax.runs.study import Choice, Measure, Rows, measure_llc, study
+from citc_jax.runs.traces import paced_chains
 from citc_jax.runs.weights import weights_and_settings
 
 
@@ -20,8 +21,8 @@ def estimate(
 ) -> pd.DataFrame:
     """Estimates the LLC at checkpoints of a run, skipping finished work. Returns their rows.
 
-    `checkpoints` is `phases` for two in each phase, `all`, or a list of steps. `changes` are
-    fields of `Settings`, and apply to the run's own.
+    `checkpoints` is `phases` for two in each phase, `staircase` for twelve along the run, `all`, or
+    a list of steps. `changes` are fields of `Settings`, and apply to the run's own.
     """
     folder = RunFolder(run_dir)
     sampling = Sampling(folder.settings(preset, **changes))
@@ -34,12 +35,19 @@ def estimate_weights(
     """Estimates the LLC at a weights file. With `chains_dir`, chains are kept there, and resume."""
     start_backend()
     params, settings = weights_and_settings(path, preset, changes)
-    sampling, directory = Sampling(settings), Path(chains_dir).expanduser() if chains_dir else None
+    (row,) = measure_weights(params, Sampling(settings), chains_dir, measure_llc, sites=1)
+    return row
+
+
+def measure_weights(
+    params: Params,
+    sampling: Sampling,
+    chains_dir: PathLike | None,
+    measure: Measure,
+    sites: int | None,
+) -> Rows:
+    directory = Path(chains_dir).expanduser() if chains_dir else None
     lock = RunFolder(directory).lock() if directory else contextlib.nullcontext()
-    with lock, paced_chains(sampling, sites=1) as pacer:
-        site = sampling.site(params)
-        chains = StoredChains(sampling, site, directory)
-        traces = chains.traces(pacer)
-    assert traces is not None  # An interrupt is raised again as the pacer closes.
-    (row,) = sampling.rows(site, traces)
-    return row | {"traces": chains.file and str(chains.file)}
+    with lock, paced_chains(sampling, sites) as pacer:
+        rows = measure(sampling, sampling.site(params), directory, "", pacer)
+    return [row | {"traces": row["traces"] and str(row["traces"])} for row in rows]

@@ -4,7 +4,7 @@ import dataclasses
 import numbers
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, Self
 
 from citc_jax.errors import UserError, require_known
@@ -12,6 +12,7 @@ from citc_jax.world.layout import read_layout
 
 WORLD, TRAINING, SAMPLING, COMPUTE = "world", "training", "estimation", "compute"
 OWN = "own:"
+NO_OPTIONS = "default"
 
 
 class Own(str):
@@ -75,6 +76,26 @@ def square(name: str, value: Any) -> str:
     if not (found := re.fullmatch(r"\s*(\d{1,4})\s*,\s*(\d{1,4})\s*", text)):
         raise UserError(f"{name} must be a row and a column, such as 1,1, not {value!r}")
     return f"{int(found[1])},{int(found[2])}"
+
+
+def options(name: str, value: Any) -> str | None:
+    """`name=number,...` in the order of the names, from that or from a dictionary."""
+    if isinstance(value, Mapping):
+        value = ",".join(f"{key}={number}" for key, number in value.items())
+    try:
+        listed = sorted(option_values(_text(name, value)).items())
+    except ValueError as error:
+        raise UserError(f"{name} must be written name=number,name=number, not {value!r}") from error
+    return ",".join(f"{key}={number:.15g}" for key, number in listed) or None
+
+
+def option_values(text: str | None) -> dict[str, float]:
+    listed = [] if text in (None, NO_OPTIONS) else str(text).split(",")
+    pairs = [option.split("=") for option in listed if option.strip()]
+    values = {key.strip(): float(number) for key, number in pairs}
+    if len(values) < len(pairs):
+        raise ValueError("an option is given twice")
+    return values
 
 
 def _text(name: str, value: Any) -> str:

@@ -16,12 +16,16 @@ from citc_jax.runs.fields import SAMPLING
 from citc_jax.runs.files import PathLike, write_text
 from citc_jax.runs.presets import preset_settings
 from citc_jax.runs.settings import IMPLIED, SPECS, WEIGHTS_NEED, Settings
+from citc_jax.runs.upgrade import upgraded_row, upgraded_settings
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _TEXT_COLUMNS = (
     "phase",
     "protocol",
     "sampler",
+    "sampler_options",
+    "localization_scale",
+    "chain_length",
     "llc_noise",
     "llc_world",
     "precision",
@@ -43,6 +47,7 @@ class RunFolder:
         self.config_file = self.path / "config.json"
         self.metrics_file = self.path / "metrics.csv"
         self.llc_file = self.path / "llc.csv"
+        self.annealing_file = self.path / "annealing.csv"
         self.refined_file = self.path / "refined.csv"
         self.susceptibilities_file = self.path / "susceptibilities.csv"
         self.calibration_file = self.path / "calibration.csv"
@@ -91,7 +96,9 @@ class RunFolder:
 
     def settings(self, preset: str | None = None, **changes: Any) -> Settings:
         """The run's settings, then a preset's for estimation if one is named, then `changes`."""
-        config = IMPLIED | self.config()
+        config = self.config()
+        if int(config["format_version"]) == 1:
+            config = upgraded_settings(config)
         try:
             saved = Settings(**{name: config[name] for name in SPECS})
         except (KeyError, UserError) as error:
@@ -123,6 +130,15 @@ class RunFolder:
             return pd.DataFrame(columns=[*columns, *DIAGNOSTICS])
         return _read_estimates(file, columns)
 
+    def annealing(self) -> pd.DataFrame:
+        """`annealing.csv`."""
+        figures = ["step", "llc", "llc_stderr", "llc_regret", "free_energy", "free_energy_stderr"]
+        columns = [*figures, "verdict", "note", *Settings().estimation()]
+        table = _read_estimates(self.annealing_file, columns)
+        if not all(map(pd.api.types.is_numeric_dtype, table[figures].dtypes)):
+            raise UserError(f"{self.annealing_file} is damaged: a figure is not a number")
+        return table
+
     def calibration(self) -> pd.DataFrame:
         """`calibration.csv`."""
         figures = ["checkpoint", "recommended", "llc", "llc_stderr", "verdict", "note"]
@@ -146,11 +162,24 @@ def made_with(estimates: pd.DataFrame, estimation: Mapping[str, Any]) -> pd.Seri
     return (estimates[list(estimation)] == pd.Series(estimation)).all(axis="columns")
 
 
+def is_healthy(estimates: pd.DataFrame) -> pd.Series:
+    """Which rows have the best verdict that their protocol can give."""
+    best = estimates["protocol"].map({"exact": "ok", "published": "unchecked"})
+    return estimates["verdict"] == best
+
+
 def _read_estimates(path: Path, columns: list[str]) -> pd.DataFrame:
     """With the columns that an older table lacks."""
     optional = {name: IMPLIED[name] for name in columns if name in IMPLIED}
     optional |= dict.fromkeys(DIAGNOSTICS, math.nan)
-    table = _read_table(path, [column for column in columns if column not in optional])
+    required = [name for name in columns if name not in (*optional, "chain_length", "llc_tolerance")]
+    table = _read_table(path, [*required, "chain_steps", "burn_in"])
+    if "chain_length" not in table:
+        try:
+            rows = [upgraded_row(row) for row in table.to_dict("records")]
+        except ValueError as error:
+            raise UserError(f"{path} is damaged: {first_line(error)}") from error
+        table = pd.DataFrame(rows, columns=[*table, "chain_length", "llc_tolerance"])
     return table.assign(**{name: optional[name] for name in optional if name not in table})
 
 

@@ -6,7 +6,7 @@ import statistics
 from collections.abc import Callable, Iterable
 
 from citc_jax.runs.group import Group
-from citc_jax.runs.pacing import Pacer
+from citc_jax.pacing import Pacer
 from citc_jax.runs.trainee import Trainee
 
 

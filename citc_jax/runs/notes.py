@@ -10,7 +10,7 @@ import pandas as pd
 from citc_jax.errors import UserError
 from citc_jax.runs.files import write_text
 from citc_jax.runs.folder import RunFolder
-from citc_jax.runs.schedule import phase_steps
+from citc_jax.runs.schedule import phase_steps, staircase_steps
 
 DIVERGED, FAILED = "diverged", "failed"
 _LATEST, _FAILURE = "latest.json", "failure.json"
@@ -24,6 +24,7 @@ class Latest(NamedTuple):
     phase: str
     collapsed: bool
     phase_steps: list[int]  # the checkpoints that `phases` picks
+    staircase_steps: list[int] | None = None  # likewise; format 1 did not store them
 
 
 class Failure(NamedTuple):
@@ -33,8 +34,9 @@ class Failure(NamedTuple):
 
 def latest_of(metrics: pd.DataFrame, candidates: Iterable[int], collapse_regret: float) -> Latest:
     step, regret, phase = (metrics[name].iloc[-1] for name in ("step", "regret", "phase"))
-    chosen = phase_steps(metrics, sorted(other for other in candidates if other <= step))
-    return Latest(int(step), float(str(regret)), phase, bool(regret > collapse_regret), chosen)
+    reached = sorted(other for other in candidates if other <= step)
+    picks = phase_steps(metrics, reached), staircase_steps(metrics, reached)
+    return Latest(int(step), float(str(regret)), phase, bool(regret > collapse_regret), *picks)
 
 
 def write_latest(folder: RunFolder, latest: Latest) -> None:

@@ -1,8 +1,10 @@
 """Weight-refined LLCs, and their susceptibilities (appendix A)."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
+import jax
 import numpy as np
 import pandas as pd
 
@@ -12,10 +14,12 @@ from citc_jax.runs.files import PathLike
 from citc_jax.runs.folder import RunFolder
 from citc_jax.runs.parts import WHOLE, expand_parts
 from citc_jax.runs.sampling import Sampling, Site
-from citc_jax.runs.study import Choice, study
+from citc_jax.runs.study import Choice, Rows, study
 from citc_jax.runs.worlds import room_of
-from citc_jax.slt.chains import Traces
-from citc_jax.slt.llc import Scale, kept_draws
+from citc_jax.slt.evidence import Evidence
+from citc_jax.slt.target import Draw, Target
+from citc_jax.pacing import Pacer
+from citc_jax.runs.traces import ChainStore
 from citc_jax.slt.susceptibility import susceptibility
 from citc_jax.world.grid import World
 
@@ -63,26 +67,32 @@ def _expand(sampling: Sampling, parts: Parts) -> list[str]:
     return expand_parts(shapes_of(sampling.settings), names)
 
 
-def _responses(sampling: Sampling, site: Site, traces: Traces) -> list[dict[str, Any]]:
-    (row,), (scale,) = sampling.rows(site, traces), site.scales
-    settings = sampling.settings
-    table = perturbations(room_of(settings.played()), traces, scale, settings.dropped_steps)
+def _responses(
+    sampling: Sampling, site: Site, directory: Path | None, prefix: str, pacer: Pacer
+) -> Rows:
+    store = ChainStore(sampling, site.identity, directory, prefix)
+    chains, target = store.finish(site.chains, pacer), site.chains.walk.ensemble.target
+    at_centre = jax.device_get(_draw_at_centre(sampling.layout.place(target)))
+    table = perturbations(room_of(sampling.settings.played()), chains.evidence(), at_centre)
+    row = sampling.row(chains) | {"traces": store.file}
     return [{str(k): v for k, v in own.items()} | row for own in table.to_dict("records")]
 
 
-def perturbations(world: World, traces: Traces, scale: Scale, burn_in: int) -> pd.DataFrame:
+@jax.jit
+def _draw_at_centre(target: Target) -> Draw:
+    return target.exact_draw(target.origin)
+
+
+def perturbations(world: World, evidence: Evidence, at_centre: Mapping[str, Any]) -> pd.DataFrame:
     """dλ/dh for α, γ and each goal g, whose h makes the start distribution (1 − h) Λ + h Λ_g."""
-    _, lost = kept_draws(traces["loss"], scale, burn_in)
 
     def rise(name: str) -> np.ndarray:
-        """From its value at w*, which is where the first draw is taken."""
-        trace = traces[name].astype(float)
-        return np.delete(trace[:, burn_in:] - trace[:, :1], list(lost), axis=0)
+        return evidence.kept(evidence.traces[name]) - at_centre[name]
 
     excess, by_goal = rise("loss"), rise("goal_regrets")
     alpha = by_goal.mean(axis=2) - by_goal[..., world.favoured_cell]
     slopes = np.dstack([alpha, rise("gamma_slope"), by_goal - excess[..., None]])
-    found = susceptibility(excess, slopes, scale.nbeta)
+    found = susceptibility(excess, slopes, evidence.scale.nbeta)
     cells = world.squares
     return pd.DataFrame(
         {

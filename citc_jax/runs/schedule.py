@@ -1,5 +1,6 @@
 """Which steps get a checkpoint, and which checkpoints get an estimate."""
 
+import itertools
 import math
 from collections.abc import Sequence
 
@@ -13,6 +14,8 @@ from citc_jax.world.phases import PHASES, measured_phases
 FALLBACK_POINTS = 4
 PICKS_AT_MOST = 2 * len(PHASES)
 """The most checkpoints that `phase_steps` gives."""
+STAIRCASE_POINTS = 12
+_MIDDLE_FIRST = (1 / 2, 1 / 6, 5 / 6, 1 / 4, 3 / 4, 5 / 12, 7 / 12, 1 / 12, 11 / 12, 0, 1, 1 / 2)
 
 
 def scheduled_steps(settings: Settings) -> list[int]:
@@ -27,8 +30,10 @@ def scheduled_steps(settings: Settings) -> list[int]:
 
 
 def check_choice(checkpoints: str | Sequence[int]) -> None:
-    if isinstance(checkpoints, str) and checkpoints not in ("phases", "all"):
-        raise UserError(f"checkpoints must be phases, all or a list of steps, not {checkpoints!r}")
+    if isinstance(checkpoints, str) and checkpoints not in ("phases", "staircase", "all"):
+        raise UserError(
+            f"checkpoints must be phases, staircase, all or a list of steps, not {checkpoints!r}"
+        )
 
 
 def phase_steps(metrics: pd.DataFrame, candidates: Sequence[int], count: int = 2) -> list[int]:
@@ -44,6 +49,22 @@ def phase_steps(metrics: pd.DataFrame, candidates: Sequence[int], count: int = 2
         outside = sorted(set(later) - set(inside))
         chosen += _spread(outside, np.linspace(0, 1, FALLBACK_POINTS).tolist())
     return sorted(chosen)
+
+
+def staircase_steps(metrics: pd.DataFrame, candidates: Sequence[int]) -> list[int]:
+    """`phase_steps`, and more up to `STAIRCASE_POINTS`.
+
+    The phases take turns, each from its middle outwards, since at its edges training is still
+    under way. If they run out, the rest are the latest checkpoints.
+    """
+    chosen, labels = phase_steps(metrics, candidates), metrics.set_index("step")["phase"]
+    later = [step for step in candidates if step > 0]
+    for fraction, phase in itertools.product(_MIDDLE_FIRST, PHASES):
+        own = [step for step in later if labels.get(step) == phase]
+        if left := [step for step in own if step not in chosen]:
+            middle = math.log(own[0]) + fraction * math.log(own[-1] / own[0])
+            chosen.append(left[np.abs(np.log(left) - middle).argmin()])
+    return sorted(list(dict.fromkeys([*chosen, *reversed(later)]))[:STAIRCASE_POINTS])
 
 
 def within_phases(rows: pd.DataFrame, count: int = 2) -> list[int]:

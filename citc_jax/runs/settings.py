@@ -2,12 +2,12 @@
 
 import dataclasses
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from citc_jax.errors import UserError, require_known
-from citc_jax.runs import fields
+from citc_jax.runs import fields, protocols
 from citc_jax.runs.fields import COMPUTE, OWN, SAMPLING, TRAINING, WORLD, Own, Spec, setting
 from citc_jax.world.layout import MAX_SIDE, Square, empty_layout, favoured_square, side_of
 
@@ -15,17 +15,13 @@ MAX_ENV_STEPS = 2**27
 """The most environment steps in one batch of episodes, which is held in memory whole."""
 MAX_MAZE_SQUARES = 2**21
 """Of all held-out levels together, each of which is a row of the policy table."""
-PROTOCOL_DEFAULTS: dict[str, dict[str, Any]] = {
-    "published": {"sampler": "auto", "nbeta": 1000.0, "localization": 200.0},
-    "exact": {"sampler": "auto", "nbeta": 1000 / 64, "localization": 200.0},
-}
-"""What a change of protocol changes with it, unless told otherwise."""
 AXES = ("nbeta", "localization", "step_size")
 """The settings that every sampler has, and that a calibration varies."""
 ROOM = "room"
 """The name of the paper's world."""
 IMPLIED: dict[str, Any] = {
     **{"sampler": "psgld", "llc_noise": "shared", "llc_world": ROOM},
+    **{"localization_scale": "absolute", "sampler_options": fields.NO_OPTIONS},
     **{"network": "conv", "activation": "relu", "wall_density": 0.0, "levels": 256},
     **dict.fromkeys(["layout", "favoured", "world", "starts"]),
     **dict.fromkeys(["llc_layout", "llc_favoured", "llc_wall_density", "llc_starts"]),
@@ -35,14 +31,16 @@ WEIGHTS_NEED = ["grid_size", "network", "activation"]
 """The settings that weights have no meaning without."""
 _PLACE = ("layout", "favoured", "wall_density", "starts")
 """The settings of the world that chains may have values of their own for, beside α and γ."""
+_LENGTHS = ("chain_steps", "published_steps", "burn_in", "burn_in_fraction")
+"""The settings that an estimate's `chain_length` stands for."""
 
 _UNIT, _SEED, _ENVS = (0, 1), (0, 2**32 - 1), (1, 2**22)
-_DENSITY = (0, 0.6)
+_DENSITY, _STEPS = (0, 0.6), (1, 10**6)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
-    """The defaults are the paper's."""
+    """The world and training default to the paper's. A setting of None is left to the protocol."""
 
     grid_size: int = setting(WORLD, 13, "Side of the grid, walls included.", limits=(4, MAX_SIDE))
     alpha: float = setting(
@@ -94,16 +92,22 @@ class Settings:
 
     protocol: str = setting(
         SAMPLING,
-        "published",
-        "The chains' loss: on the paper's scale, or the exact regret, for which nbeta defaults to "
-        "15.625.",
-        choices=tuple(PROTOCOL_DEFAULTS),
+        "exact",
+        "The regret's own posterior, or the paper's uncorrected chains on the paper's scale.",
+        choices=protocols.PROTOCOLS,
     )
     sampler: str = setting(
         SAMPLING,
         "auto",
-        "`auto` is psgld for the published protocol, and metropolis for the exact one.",
-        choices=("auto", "sgld", "psgld", "metropolis"),
+        "`auto` is corrected for the exact protocol, and psgld for the published one.",
+        choices=("auto", *protocols.STEP_SIZES),
+    )
+    sampler_options: str | None = setting(
+        SAMPLING,
+        None,
+        "The sampler's own settings, such as acceptance=0.9,max_interval=64.",
+        kind=str,
+        read=fields.options,
     )
     llc_alpha: float | None = setting(
         SAMPLING, None, "The chains' alpha. By default, training's.", limits=_UNIT, kind=float
@@ -122,7 +126,19 @@ class Settings:
     )
     llc_starts: Any = setting(SAMPLING, None, "The chains' starts.", kind=object, takes_own=True)
     chains: int = setting(SAMPLING, 5, "Chains at each checkpoint.", limits=(1, 256))
-    chain_steps: int = setting(SAMPLING, 6000, "Steps in a chain.", limits=(1, 10**6))
+    llc_tolerance: float | None = setting(
+        SAMPLING,
+        None,
+        "Sample until the standard error is this share of the estimate. [0.1; published: none]",
+        limits=(0.001, 1),
+        kind=float,
+    )
+    chain_steps: int | None = setting(
+        SAMPLING, None, "Steps in a chain, in place of a tolerance.", limits=_STEPS, kind=int
+    )
+    published_steps: int = setting(
+        SAMPLING, 6000, "Steps in a published chain, if neither is given.", limits=_STEPS
+    )
     burn_in: int | None = setting(
         SAMPLING, None, "Steps to drop. Overrides burn_in_fraction.", limits=(0, 10**6), kind=int
     )
@@ -137,20 +153,41 @@ class Settings:
         limits=(0, 1024),
         kind=int,
     )
-    nbeta: float = setting(SAMPLING, 1000.0, "Inverse temperature.", limits=(1e-30, 1e30))
-    localization: float = setting(
-        SAMPLING, 200.0, "Strength of the pull towards the checkpoint.", limits=(0, 1e30)
+    nbeta: float | None = setting(
+        SAMPLING,
+        None,
+        "Inverse temperature. [by the grid's size: paper 15.625, demo 52.5; published: 1000]",
+        limits=(1e-30, 1e30),
+        kind=float,
     )
-    step_size: float = setting(
-        SAMPLING, 1e-6, "The step size. Metropolis tunes its own from here.", limits=(1e-30, 1e30)
+    localization: float | None = setting(
+        SAMPLING,
+        None,
+        "The pull towards the checkpoint. [by the grid's size: paper 3200, demo 952; published: 200]",
+        limits=(0, 1e30),
+        kind=float,
+    )
+    localization_scale: str = setting(
+        SAMPLING,
+        "absolute",
+        "`relative` measures each tensor's moves in its own size, with a localization to match.",
+        choices=("absolute", "relative"),
+    )
+    step_size: float | None = setting(
+        SAMPLING,
+        None,
+        "The step size, or where its tuning starts. [1e-6; corrected: the longest]",
+        limits=(1e-30, 1e30),
+        kind=float,
     )
     llc_seed: int = setting(SAMPLING, 0, "Seed of the chains.", limits=_SEED)
-    llc_noise: str = setting(
+    llc_noise: str | None = setting(
         SAMPLING,
-        "shared",
-        "The chains' random numbers at different checkpoints. Sharing steadies a curve, and "
-        "independence steadies a mean.",
+        None,
+        "The random numbers at different checkpoints: `independent` steadies a mean, and `shared` "
+        "a curve. [independent; published: shared]",
         choices=("shared", "independent"),
+        kind=str,
     )
 
     path: str = setting(
@@ -175,22 +212,28 @@ class Settings:
             raise UserError("network must be conv, mlp or a Flax module, not None")
         self._check_world()
         self._adopt_own()
-        if self.dropped_steps >= self.chain_steps:
-            raise UserError(
-                f"burn_in={self.burn_in} leaves no draws of chain_steps={self.chain_steps}"
-            )
-        if (self.sampler, self.protocol) == ("metropolis", "published"):
-            raise UserError("sampler=metropolis needs the exact regret: add protocol=exact")
+        self._check_sampling()
         for name in ("num_envs", "llc_num_envs"):
             if getattr(self, name) * self.horizon > MAX_ENV_STEPS:
                 raise UserError(f"{name} × horizon must be at most {MAX_ENV_STEPS:,}")
 
     @property
-    def dropped_steps(self) -> int:
-        """The burn-in, in steps."""
+    def fixed_steps(self) -> int | None:
+        """The chains' length, or None if they run to a tolerance."""
+        by_protocol = self.protocol == "published" and self.llc_tolerance is None
+        return self.chain_steps or (self.published_steps if by_protocol else None)
+
+    @property
+    def tolerance(self) -> float | None:
+        return None if self.fixed_steps else self.llc_tolerance or protocols.TOLERANCE
+
+    @property
+    def dropped(self) -> int | float:
+        """The burn-in: in steps, or as a share of a length that is not yet known."""
         if self.burn_in is not None:
             return self.burn_in
-        return int(self.burn_in_fraction * self.chain_steps + 1e-9)
+        steps = self.fixed_steps
+        return int(self.burn_in_fraction * steps + 1e-9) if steps else self.burn_in_fraction
 
     @property
     def favoured_square(self) -> Square | None:
@@ -237,29 +280,41 @@ class Settings:
 
     def estimation(self) -> dict[str, Any]:
         """All that decides an estimate beside the weights, with defaults worked out."""
-        automatic = "metropolis" if self.protocol == "exact" else "psgld"
         played = self.played()
         goals = 7 if played.wall_density or played.world else 1
-        values = self.group(SAMPLING) | {
-            "sampler": automatic if self.sampler == "auto" else self.sampler,
+        cells = protocols.PAPER_CELLS if self.world else (self.grid_size - 2) ** 2
+        defaults = protocols.protocol_defaults(self.protocol, cells, self.localization_scale)
+        values = self.group(SAMPLING)
+        values |= {name: x for name, x in defaults.items() if values[name] in (None, "auto")}
+        values |= {
+            "sampler_options": self.sampler_options or fields.NO_OPTIONS,
+            "step_size": self.step_size or protocols.STEP_SIZES[values["sampler"]],
             "llc_alpha": played.alpha,
             "llc_gamma": played.gamma,
             "llc_goals": goals if self.llc_goals is None else self.llc_goals,
-            "burn_in": self.dropped_steps,
+            "llc_tolerance": self.tolerance or 0.0,
+            "chain_length": protocols.length_name(self.fixed_steps, self.dropped),
             "llc_world": played.world_name,
             "horizon": self.horizon,
             "precision": self.precision,
         }
-        for name in ("burn_in_fraction", *(f"llc_{name}" for name in _PLACE)):
+        for name in (*_LENGTHS, *(f"llc_{name}" for name in _PLACE)):
             del values[name]
         return values
+
+    def make_sampler(self) -> Any:
+        from citc_jax.slt.samplers import SAMPLERS, with_options  # They import JAX.
+
+        values, options = self.estimation(), fields.option_values(self.sampler_options)
+        if twice := options.keys() & set(AXES):
+            raise UserError(f"{min(twice)} is a setting of its own, not one of sampler_options")
+        return with_options(SAMPLERS[values["sampler"]](*(values[x] for x in AXES)), options)
 
     def changed(self, changes: Mapping[str, Any]) -> "Settings":
         """With `changes`, and the defaults that go with them."""
         for name in changes:
             require_known("setting", name, SPECS)
-        protocol = SPECS["protocol"].checked("protocol", changes.get("protocol", self.protocol))
-        defaults = dict(PROTOCOL_DEFAULTS[protocol]) if protocol != self.protocol else {}
+        defaults = {name: getattr(Settings, name) for name in self._reopened_by(changes)}
         if changes.get("layout") is not None:
             changes = {**changes, "layout": fields.layout("layout", changes["layout"])}
             defaults["grid_size"] = side_of(changes["layout"])
@@ -268,6 +323,32 @@ class Settings:
         if self.starts is None and changes.get("starts") is not None:
             defaults["alpha"] = 0.0
         return dataclasses.replace(self, **{**defaults, **changes})
+
+    def _reopened_by(self, changes: Mapping[str, Any]) -> Iterator[str]:
+        """The settings whose values belong to one that `changes` replace."""
+
+        def replaces(name: str) -> bool:
+            return changes.get(name, getattr(self, name)) != getattr(self, name)
+
+        if replaces("protocol"):
+            yield from protocols.OF_PROTOCOL
+            yield from protocols.OF_PUBLISHED * (self.protocol == "published")
+        if replaces("sampler") and changes["sampler"] != self.estimation()["sampler"]:
+            yield "sampler_options"
+        if replaces("localization_scale"):
+            yield "localization"
+        if changes.get("llc_tolerance") is not None:
+            yield "chain_steps"
+
+    def _check_sampling(self) -> None:
+        if self.fixed_steps and self.dropped >= self.fixed_steps:
+            raise UserError(
+                f"burn_in={self.burn_in} leaves no draws of chain_steps={self.fixed_steps}"
+            )
+        if self.protocol == "published" and self.sampler in ("corrected", "metropolis"):
+            raise UserError(f"sampler={self.sampler} needs the exact regret: add protocol=exact")
+        if self.sampler_options:
+            self.make_sampler()
 
     def _check_world(self) -> None:
         if self.world is not None and (self.layout or self.favoured or self.wall_density):

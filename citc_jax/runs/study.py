@@ -8,21 +8,30 @@ from typing import Any
 
 import pandas as pd
 
+from citc_jax.pacing import Pacer
 from citc_jax.runs.checkpoints import Checkpoints
 from citc_jax.runs.folder import RunFolder, made_with, write_table
 from citc_jax.runs.parts import WHOLE
 from citc_jax.runs.reopen import open_checkpoints
 from citc_jax.runs.sampling import Sampling, Site
-from citc_jax.runs.schedule import check_choice, phase_steps, scheduled_steps
+from citc_jax.runs.schedule import check_choice, phase_steps, scheduled_steps, staircase_steps
 from citc_jax.runs.settings import Settings
-from citc_jax.runs.traces import paced_chains, sample_sites
-from citc_jax.slt.chains import Traces
+from citc_jax.runs.traces import ChainStore, paced_chains
 
 log = logging.getLogger(__name__)
 
 Choice = str | Sequence[int]
-"""`phases` for two checkpoints in each phase, `all`, or a list of steps."""
-Measure = Callable[[Sampling, Site, Traces], list[dict[str, Any]]]
+"""`phases` for two checkpoints in each phase, `staircase` for twelve, `all`, or a list of steps."""
+Rows = list[dict[str, Any]]
+Measure = Callable[[Sampling, Site, Path | None, str, Pacer], Rows]
+"""Runs a site's chains, in a folder and with a prefix for their files. `traces` is a whole path."""
+
+
+def measure_llc(
+    sampling: Sampling, site: Site, directory: Path | None, prefix: str, pacer: Pacer
+) -> Rows:
+    store = ChainStore(sampling, site.identity, directory, prefix)
+    return [sampling.row(store.finish(site.chains, pacer)) | {"traces": store.file}]
 
 
 def study(
@@ -31,44 +40,48 @@ def study(
     sampling: Sampling,
     checkpoints: Choice,
     parts: Sequence[str] | None = None,
-    measure: Measure = Sampling.rows,
+    measure: Measure = measure_llc,
+    nbetas: Sequence[float] = (),
+    each_phase: int = 2,
 ) -> pd.DataFrame:
     """The rows of `file` for each checkpoint and part, after making those that are missing.
 
-    Without `parts`, chains move all the weights, and rows name no part.
+    Without `parts`, chains move all the weights, and rows name no part. `nbetas` are those that
+    `measure` gives a row for, if not just the setting's.
     """
-    settings = sampling.settings
+    settings, wanted_nbetas = sampling.settings, set(nbetas or [sampling.values["nbeta"]])
+    others = {name: value for name, value in sampling.values.items() if name != "nbeta"}
 
     def own_rows() -> tuple[pd.DataFrame, list[tuple[int, str]]]:
         table = folder.estimates(file)
-        table = table[made_with(table, sampling.values)]
+        table = table[made_with(table, others) & table["nbeta"].isin(wanted_nbetas)]
         return table, list(zip(table["step"], table.get("part", [WHOLE] * len(table)), strict=True))
 
     with folder.lock():
         store = open_checkpoints(folder, settings)
-        steps = chosen_steps(folder, store, settings, checkpoints)
-        wanted, (_, finished) = list(itertools.product(steps, parts or [WHOLE])), own_rows()
-        if left := [pair for pair in wanted if pair not in finished]:
+        steps = chosen_steps(folder, store, settings, checkpoints, each_phase)
+        wanted, (table, pairs) = list(itertools.product(steps, parts or [WHOLE])), own_rows()
+        finished = {(*pair, nbeta) for pair, nbeta in zip(pairs, table["nbeta"], strict=True)}
+        if left := [p for p in wanted if any((*p, x) not in finished for x in wanted_nbetas)]:
             log.info("estimating the LLC at updates %s", ", ".join(map(str, dict(left))))
-            sites = (
-                (f"step{n}_", sampling.site(store.restore(n).params, part)) for n, part in left
-            )
-            with paced_chains(sampling, len(left)) as pacer:
-                sampled = sample_sites(sampling, sites, folder.chains, pacer)
-                for (step, part), (site, chains, traces) in zip(left, sampled, strict=False):
-                    assert chains.file
+            with paced_chains(sampling, None if nbetas else len(left)) as pacer:
+                for step, part in left:
+                    site = sampling.site(store.restore(step).params, part)
+                    rows = measure(sampling, site, folder.chains, f"step{step}_", pacer)
                     place = {"step": step} | ({"part": part} if parts else {})
-                    rows = measure(sampling, site, traces)
-                    _append(folder, file, [place | r | {"traces": chains.file.name} for r in rows])
-                    latest = f"LLC {rows[0]['llc']:.1f} at update {step}"
+                    new = [row for row in rows if (step, part, row["nbeta"]) not in finished]
+                    _append(folder, file, [place | r | {"traces": r["traces"].name} for r in new])
+                    latest = f"LLC {rows[-1]['llc']:.3g} at update {step}"
                     pacer.bar.set_postfix_str(latest, refresh=False)
         table, pairs = own_rows()
-    return table.loc[[pair in wanted for pair in pairs]].reset_index(drop=True)
+    table = table.loc[[pair in wanted for pair in pairs]]
+    return table.sort_values(["step", "nbeta"], kind="stable", ignore_index=True)
 
 
 def chosen_steps(
-    folder: RunFolder, store: Checkpoints, settings: Settings, choice: Choice
+    folder: RunFolder, store: Checkpoints, settings: Settings, choice: Choice, each_phase: int = 2
 ) -> list[int]:
+    """With `each_phase` at 1, `phases` keeps only the later of each phase's two."""
     store.resolve(None)
     if not isinstance(choice, str):
         return sorted({store.resolve(step) for step in choice})
@@ -76,9 +89,15 @@ def chosen_steps(
     kept = [step for step in store.steps() if store.is_kept(step)]
     if choice == "all":
         return kept
-    return phase_steps(folder.metrics(), sorted(set(kept) & set(scheduled_steps(settings))))
+    metrics, candidates = folder.metrics(), sorted(set(kept) & set(scheduled_steps(settings)))
+    if choice == "staircase":
+        return staircase_steps(metrics, candidates)
+    steps = phase_steps(metrics, candidates)
+    if each_phase == 1:
+        return metrics.set_index("step")["phase"][steps].drop_duplicates(keep="last").index.tolist()
+    return steps
 
 
-def _append(folder: RunFolder, file: Path, rows: list[dict[str, Any]]) -> None:
+def _append(folder: RunFolder, file: Path, rows: Rows) -> None:
     table = pd.DataFrame([*folder.estimates(file).to_dict("records"), *rows])
     write_table(file, table.sort_values("step", kind="stable"))

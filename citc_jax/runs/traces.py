@@ -1,102 +1,121 @@
-"""Chains on disk: run in blocks, saved on the way, resumed and extended."""
+"""Chains on disk: saved as they go, resumed and extended."""
 
 import contextlib
 import hashlib
 import json
-from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import numpy as np
 
 from citc_jax.errors import UserError
+from citc_jax.pacing import Pacer, Paused, paced
 from citc_jax.runs.files import read_arrays, write_arrays
-from citc_jax.runs.pacing import Pacer, paced
-from citc_jax.runs.sampling import Sampling, Site
-from citc_jax.slt.chains import MAX_BLOCK, Traces, advance_chains, init_chains, join
+from citc_jax.runs.sampling import Sampling
+from citc_jax.slt.chains import Chains
+from citc_jax.slt.driver import MAX_BLOCK, Traces
+
+_PAIRS = "gaussian_regret"
 
 
-class StoredChains:
-    """The chains of a site. With no directory, nothing is stored.
+class ChainStore:
+    """The files of the chains with one `identity`. With no directory, nothing is stored.
 
-    `file` holds their finished traces. `state_file` holds all that the longest run of them has
-    drawn, and where it stands; its name does not depend on the number of steps.
+    `file` holds the traces that an estimate rests on. `state_file` holds all that the longest run
+    of the chains has drawn, and where it stands; its name does not depend on the length.
     """
 
     def __init__(
-        self, sampling: Sampling, site: Site, directory: Path | None, prefix: str = ""
+        self, sampling: Sampling, identity: dict[str, Any], directory: Path | None, prefix: str = ""
     ) -> None:
-        self._site, self._layout = site, sampling.layout
-        self._steps = sampling.settings.chain_steps
+        self._stopping = stopping = sampling.stopping
 
-        def path(identity: dict[str, Any], suffix: str) -> Path | None:
-            text = json.dumps([identity, sampling.settings.grid_size], sort_keys=True)
-            name = hashlib.sha256(text.encode()).hexdigest()[:12]
+        def path(length: Any, suffix: str) -> Path | None:
+            named = [identity | {"chain_steps": length}, sampling.settings.grid_size]
+            name = hashlib.sha256(json.dumps(named, sort_keys=True).encode()).hexdigest()[:12]
             return directory and directory / f"{prefix}{name}{suffix}"
 
-        self.file = path(site.identity, ".npz")
-        self.state_file = path(site.identity | {"chain_steps": None}, ".state")
+        self.file, self.state_file = path(stopping.steps or stopping, ".npz"), path(None, ".state")
 
-    def traces(self, pacer: Pacer) -> Traces | None:
-        """Samples what is missing. None if the pacer was interrupted first."""
+    def finish(self, chains: Chains, pacer: Pacer) -> Chains:
+        """Runs `chains`, unless their finished traces are stored."""
         if self.file and self.file.exists():
-            pacer.bar.update(self._steps)
-            return _read(self.file)
-        states, traces = self._resume()
-        blocks, done = ([traces], traces["loss"].shape[1]) if traces else ([], 0)
-        pacer.bar.update(min(done, self._steps))
-        while done < self._steps:
-            with pacer.block(self._steps - done) as count:
-                ensemble = self._site.ensemble
-                states, block = advance_chains(ensemble, states, done, count, self._layout)
-            blocks.append(block)
-            done += count
-            stopping = pacer.interrupt is not None
-            if self.state_file and (pacer.save_due or done == self._steps):
-                _write(self.state_file, join(blocks) | _named(states))
-                pacer.mark_saved()
-            if stopping and done < self._steps:
-                return None
-        traces = {name: x[:, : self._steps] for name, x in join(blocks).items()}
+            pacer.bar.update(self._stopping.steps or 0)
+            # With the draws at hand, running only finds again where they stopped.
+            return _restored(chains, self.file, with_states=False).run(self._stopping)
+        chains = self.run(chains, pacer)
+        self.write_traces(chains)
+        return chains
+
+    def run(self, chains: Chains, pacer: Pacer, *, opening_only: bool = False) -> Chains:
+        """Samples what the state file lacks. After a signal it saves, and raises `Paused`."""
+        unsaved: list[Chains] = []
+
+        def save() -> None:
+            if self.state_file and unsaved:
+                walk, gaussian = unsaved[0].walk, unsaved.pop().gaussian
+                arrays = _named(walk.chain_states()) | walk.traces
+                _write(self.state_file, arrays, gaussian.traces.get("loss"))
+            pacer.mark_saved()
+
+        def after_block(latest: Chains) -> None:
+            unsaved[:], stopping = [latest], pacer.interrupt is not None
+            if pacer.save_due:
+                save()
+            if stopping:
+                raise Paused
+
+        if pacer.interrupt is not None:
+            raise Paused
+        if self.state_file and self.state_file.exists():
+            chains = _restored(chains, self.state_file, with_states=True)
+            pacer.bar.update(min(chains.walk.steps, self._stopping.steps or 0))
+        if opening_only:
+            chains = chains.opened(pacer, after_block)
+        else:
+            chains = chains.run(self._stopping, pacer, after_block)
+        save()
+        return chains
+
+    def write_traces(self, chains: Chains) -> None:
         if self.file:
-            _write(self.file, traces)
-        return traces
+            _write(self.file, chains.traces, chains.pairs)
 
-    def _resume(self) -> tuple[Any, Traces]:
-        states = init_chains(self._site.ensemble, self._layout)
-        if not (self.file and self.state_file):
-            return states, {}
-        if (partial := self.file.with_suffix(".partial")).exists():  # Format 1's other name.
-            partial.replace(self.state_file)
-        if not self.state_file.exists():
-            return states, {}
-        names = list(_named(states))
-        arrays = _read(self.state_file, *names)
-        leaves = [arrays.pop(name) for name in names]
-        return jax.tree.unflatten(jax.tree.structure(states), leaves), arrays
+    def drop_state(self) -> None:
+        if self.state_file:
+            self.state_file.unlink(missing_ok=True)
 
 
-class Sampled(NamedTuple):
-    site: Site
-    chains: StoredChains
-    traces: Traces
-
-
-def sample_sites(
-    sampling: Sampling, sites: Iterable[tuple[str, Site]], directory: Path | None, pacer: Pacer
-) -> Iterator[Sampled]:
-    """The chains of each site, given with its files' prefix, until the pacer is interrupted."""
-    for prefix, site in sites:
-        chains = StoredChains(sampling, site, directory, prefix)
-        if pacer.interrupt or (traces := chains.traces(pacer)) is None:
-            return
-        yield Sampled(site, chains, traces)
-
-
-def paced_chains(sampling: Sampling, sites: int) -> contextlib.AbstractContextManager[Pacer]:
-    total = sites * sampling.settings.chain_steps
+def paced_chains(sampling: Sampling, sites: int | None) -> contextlib.AbstractContextManager[Pacer]:
+    """The total is known only for a known number of `sites`, with chains that just take steps."""
+    steps = None if hasattr(sampling.sampler, "gaussian_pairs") else sampling.stopping.steps
+    total = sites * steps if sites and steps else None
     return paced("estimate", "step", done=0, total=total, max_block=MAX_BLOCK)
+
+
+def _restored(chains: Chains, file: Path, with_states: bool) -> Chains:
+    damaged = UserError(f"{file} is damaged: delete it to sample those chains again")
+    try:
+        arrays = read_arrays(file)
+    except UserError as error:
+        raise damaged from error
+    if not arrays.keys() & {"regret", _PAIRS}:
+        raise damaged
+    if _PAIRS in arrays:
+        pairs = {"loss": arrays.pop(_PAIRS)}
+        chains = replace(chains, gaussian=chains.gaussian.restored(None, pairs))
+    if "regret" not in arrays:
+        return chains
+    states = None
+    if with_states:
+        form = chains.walk.state_shapes()
+        if not arrays.keys() >= _named(form).keys():
+            raise damaged
+        states = jax.tree.unflatten(jax.tree.structure(form), map(arrays.pop, _named(form)))
+    traces: Traces = {"loss": arrays.pop("regret"), **arrays}
+    return replace(chains, walk=chains.walk.restored(states, traces))
 
 
 def _named(states: Any) -> dict[str, Any]:
@@ -104,17 +123,6 @@ def _named(states: Any) -> dict[str, Any]:
     return {jax.tree_util.keystr(path, simple=True, separator="/"): x for path, x in pairs}
 
 
-def _write(file: Path, arrays: dict[str, Any]) -> None:
-    write_arrays(file, {"regret" if name == "loss" else name: x for name, x in arrays.items()})
-
-
-def _read(file: Path, *required: str) -> Traces:
-    damaged = UserError(f"{file} is damaged: delete it to sample those chains again")
-    try:
-        arrays = read_arrays(file)
-    except UserError as error:
-        raise damaged from error
-    if not arrays.keys() >= {"regret", *required}:
-        raise damaged
-    loss = arrays.pop("regret")
-    return {"loss": loss, "distance": np.full_like(loss, np.nan)} | arrays
+def _write(file: Path, arrays: dict[str, Any], pairs: np.ndarray | None) -> None:
+    renamed = {"regret" if name == "loss" else name: x for name, x in arrays.items()}
+    write_arrays(file, renamed | ({_PAIRS: pairs} if pairs is not None and pairs.size else {}))

@@ -15,7 +15,7 @@ from citc_jax.runs.files import PathLike
 from citc_jax.runs.folder import RunFolder
 from citc_jax.runs.group import Group
 from citc_jax.runs.loop import train_runs
-from citc_jax.runs.pacing import Pacer, paced
+from citc_jax.pacing import Pacer, paced
 from citc_jax.runs.resume import read_request
 from citc_jax.runs.settings import Settings
 from citc_jax.runs.trainee import Trainee

@@ -1,96 +1,235 @@
-"""Many chains at once, many steps to a dispatch."""
+"""Chains with their Gaussian draws: run until they may stop, and then read."""
 
-import functools
-from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.typing import ArrayLike
 
-from citc_jax.parallel import Layout, map_jobs
-from citc_jax.slt.target import Draw, Sampler, Target
+from citc_jax.errors import UserError, require_count
+from citc_jax.pacing import Pacer, quiet_pacer
+from citc_jax.slt.bias import unexplained_rise
+from citc_jax.slt.driver import MAX_BLOCK, UNUSED_NUMBER, Ensemble, Traces, Walk
+from citc_jax.slt.evidence import Evidence, Scale
+from citc_jax.slt.llc import LLC, summarise
+from citc_jax.slt.reweighting import Reweighted, resample, reweight
+from citc_jax.slt.samplers.gaussian import GaussianPairs
+from citc_jax.slt.stopping import Length, Stopping
+from citc_jax.slt.target import Target
+from citc_jax.slt.verdict import Doubt
 
-MAX_BLOCK = 1024
-"""The most steps in one dispatch."""
-Traces = dict[str, np.ndarray]
-"""Draws, as arrays [chain, draw, ...]."""
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
-
-class Ensemble(NamedTuple):
-    """All that stays fixed while chains run.
-
-    Step t of chain c draws from `fold_in(fold_in(key, c), t)`, whatever the blocks, the layout
-    and the number of chains. Chain c of every sampler gets the same random numbers.
-    """
-
-    keys: jax.Array  # [chain]
-    samplers: Sampler  # each setting is an array [chain]
-    target: Target
-
-
-def make_ensemble(
-    key: jax.Array, samplers: Sequence[Sampler], chains: int, target: Target, layout: Layout
-) -> Ensemble:
-    """`chains` chains for each of `samplers`, which are of one kind, one sampler after another."""
-    numbers = np.tile(np.arange(chains), len(samplers))
-    keys = jax.vmap(jax.random.fold_in, (None, 0))(key, numbers)
-    kind = jnp.result_type(*jax.tree.leaves(target.centre))
-    stacked = jax.tree.map(lambda *values: np.repeat(np.array(values, kind), chains), *samplers)
-    return layout.place(Ensemble(keys, stacked, target))
+MAX_RECORDED = 2**30
+"""The most numbers in the traces of one set of chains."""
+MAX_UNEXPLAINED = 0.02
+"""Of the LLC. It is well under the error allowed, since only the chains' last positions are tried."""
+Listener = Callable[["Chains"], None]
+"""It is shown the chains after each block."""
 
 
-@functools.partial(jax.jit, static_argnames="layout")
-def init_chains(ensemble: Ensemble, layout: Layout) -> Any:
-    """The samplers' states at w*, stacked on a first axis."""
-    return map_jobs(_init, layout, (ensemble.keys, ensemble.samplers), ensemble.target)
+@dataclass(frozen=True, repr=False)
+class Chains:
+    """Chains and their draws so far. A burn-in is in steps, and by default the first half."""
+
+    walk: Walk
+    gaussian: Walk  # its steps are pairs of draws
+    scale: Scale
+    length: Length = Length()  # what counts: restored walks may be longer
+    stopping: Stopping = Stopping()  # by which they last ran
+    pools_draws: bool = True  # if not, Gaussian draws only start the chains
+    audits_gradient: bool = False  # for a loss whose gradient may not be its own
+    draw_size: int = 1  # the numbers that a step of one chain records
+
+    @classmethod
+    def at_centre(cls, ensemble: Ensemble, scale: Scale, **options: Any) -> "Chains":
+        """Before any draw. The sampler supplies its part of `scale`."""
+        sampler = ensemble.sampler
+        key = jax.random.fold_in(ensemble.key, UNUSED_NUMBER)
+        pairs = ensemble._replace(key=key, sampler=GaussianPairs(sampler.localization))
+        scale = scale._replace(
+            nbeta=float(sampler.nbeta),
+            tuning_steps=int(getattr(sampler, "tuning_steps", 0)),
+            is_corrected=sampler.is_corrected,
+        )
+        return cls(Walk(ensemble), Walk(pairs), scale, **options)
+
+    @cached_property
+    def traces(self) -> Traces:
+        """[chain, draw, ...]: `loss`, `distance` from w*, and each observable."""
+        return {name: x[:, : self.steps] for name, x in self.walk.traces.items()}
+
+    @property
+    def pairs(self) -> np.ndarray:
+        """[chain, pair, side]: the losses of the Gaussian draws."""
+        none = np.empty((self.walk.ensemble.chains, 0, 2))
+        return self.gaussian.traces.get("loss", none)[:, : self.length.pairs]
+
+    @property
+    def steps(self) -> int:
+        return self.length.steps
+
+    def __repr__(self) -> str:
+        count = self.walk.ensemble.chains
+        return f"<{count} chains of {self.steps:,} steps: {', '.join(self.traces)}>"
+
+    def extend(self, steps: int) -> "Chains":
+        """These chains `steps` steps on, exactly as if they had never paused."""
+        require_count("steps", steps)
+        return self.run(Stopping(self.steps + steps))
+
+    def llc(self, burn_in: int | None = None) -> LLC:
+        """nβ (E[L] − L(w*)), with its diagnostics and a verdict."""
+        evidence = self.evidence(burn_in)
+        result = summarise(evidence, *self.stopping.doubts(evidence))
+        if result.verdict == "ok" and self._unexplained > MAX_UNEXPLAINED * result.llc:
+            note = (
+                f"the gradient misses {self._unexplained:.3g} of the loss's rise: it is not the "
+                "loss's own (is stop_gradient used?), or chains have jumped a ridge"
+            )
+            return summarise(evidence, Doubt("unchecked", note))
+        return result
+
+    def wbic(self, n: int, burn_in: int | None = None) -> float:
+        """n E[L]: Watanabe's estimate of the local free energy, for a mean loss of `n` examples."""
+        if not math.isclose(self.scale.nbeta, wbic_nbeta(n), rel_tol=0.01):
+            raise UserError(
+                f"WBIC needs chains at nbeta = n / log n = {wbic_nbeta(n):.6g}, "
+                f"not {self.scale.nbeta:.6g}"
+            )
+        evidence = self.evidence(burn_in)
+        return n * (evidence.scale.centre_loss + summarise(evidence).excess)
+
+    def plot(self, burn_in: int | None = None) -> "Figure":
+        """The trace plot."""
+        from matplotlib.figure import Figure
+
+        from citc_jax.slt.plot import draw_traces
+
+        evidence, figure = self.evidence(burn_in), Figure(figsize=(7, 3.5), layout="constrained")
+        result = self.llc(burn_in)._asdict()
+        draw_traces(figure.add_subplot(), evidence.all_energies, evidence.burn_in, result)
+        return figure
+
+    def evidence(self, burn_in: int | None = None) -> Evidence:
+        traces, scale = self.traces, self.scale
+        burn_in = self.stopping.dropped(self.steps) if burn_in is None else burn_in
+        require_count("burn_in, in steps,", burn_in, least=0)
+        if "centre_loss" in traces:
+            scale = scale._replace(centre_loss=float(traces["centre_loss"].mean(dtype=float)))
+            excess = np.float64(traces["loss"]) - np.float64(traces["centre_loss"])
+            traces = traces | {"loss": excess + scale.centre_loss}
+        return Evidence(traces, scale, burn_in, self.pairs if self.pools_draws else None)
+
+    def reweighted(self, nbeta: float) -> Reweighted:
+        """What the Gaussian draws alone give, at any nβ."""
+        return reweight(np.float64(self.pairs) - self.scale.centre_loss, nbeta)
+
+    def run(
+        self, stopping: Stopping, pacer: Pacer | None = None, listener: Listener | None = None
+    ) -> "Chains":
+        """These chains, as far on as `stopping` asks."""
+        pacer = pacer or quiet_pacer(MAX_BLOCK)
+        chains = replace(self.opened(pacer, listener), stopping=stopping)
+        # Fixed lengths go by the first draws alone, so that they do not depend on earlier pauses.
+        first = replace(chains, length=Length(0, chains._opening)) if stopping.steps else chains
+        length: Length | None = stopping.first_length(
+            first.length,
+            first.reweighted(self.scale.nbeta),
+            tunes_itself=hasattr(self.walk.ensemble.sampler, "max_interval"),
+        )
+        while length:
+            chains = chains._grown(length, pacer, listener)
+            length = stopping.next_length(length, chains.evidence())
+        return chains
+
+    def opened(self, pacer: Pacer, listener: Listener | None = None) -> "Chains":
+        """With the Gaussian draws that come before any step."""
+        pairs = max(self.length.pairs, self._opening)
+        return self._grown(self.length._replace(pairs=pairs), pacer, listener)
+
+    def cooled(self, nbeta: float) -> "Chains":
+        """New chains at another nβ. They start where these stand, and keep the Gaussian draws."""
+        old = self.walk.ensemble
+        key = jax.random.fold_in(old.key, UNUSED_NUMBER - 1)
+        walk = Walk(old._replace(key=key, sampler=old.sampler._replace(nbeta=nbeta)))
+        if self.walk.states is not None:
+            walk = walk.started(self.walk.chain_states().position)
+        scale, length = self.scale._replace(nbeta=nbeta), self.length._replace(steps=0)
+        return replace(self, walk=walk, scale=scale, length=length)
+
+    @property
+    def _opening(self) -> int:
+        """With no localization, there is no Gaussian."""
+        sampler = self.walk.ensemble.sampler
+        return int(getattr(sampler, "gaussian_pairs", 0)) if sampler.localization > 0 else 0
+
+    def _grown(self, length: Length, pacer: Pacer, listener: Listener | None) -> "Chains":
+        recorded = self.draw_size * self.walk.ensemble.chains * max(length.steps, MAX_BLOCK)
+        if recorded > MAX_RECORDED:
+            raise UserError(
+                f"the traces would hold {recorded:,} numbers, over the limit of {MAX_RECORDED:,}: "
+                "take fewer steps or chains, or smaller observables"
+            )
+        chains = self
+        for chains in self._blocks(length, pacer):
+            if listener:
+                listener(chains)
+        return replace(chains, length=length)
+
+    def _blocks(self, length: Length, pacer: Pacer) -> Iterator["Chains"]:
+        chains = self
+        for gaussian in self.gaussian.advance_to(length.pairs, pacer):
+            yield (chains := replace(chains, gaussian=gaussian))
+        unstarted = length.steps and self.walk.states is None
+        start = self.walk.started(chains._starts()) if unstarted else self.walk
+        for walk in start.advance_to(length.steps, pacer):
+            yield replace(chains, walk=walk)
+
+    def _starts(self) -> Any:
+        """[chain, weight]: for each chain one of its opening draws, by their weights, or w*."""
+        ensemble, pairs = self.gaussian.ensemble, self._opening
+        if not pairs:
+            return np.tile(ensemble.target.origin, (ensemble.chains, 1))
+        excess = np.float64(self.gaussian.traces["loss"][:, :pairs]) - self.scale.centre_loss
+        gumbel = np.asarray(_gumbels(ensemble.keys(), 2 * pairs + 1))
+        chosen = resample(excess.reshape(ensemble.chains, -1), self.scale.nbeta, gumbel)
+        return _drawn(ensemble.keys(), ensemble.sampler, ensemble.target, chosen, 2 * pairs)
+
+    @cached_property
+    def _unexplained(self) -> float:
+        """In the LLC's units. A corrected chain is exact whatever its gradient."""
+        if self.scale.is_corrected or not self.audits_gradient:
+            return 0.0
+        positions = self.walk.chain_states().position
+        return self.scale.nbeta * unexplained_rise(self.walk.ensemble.target, positions)
 
 
-def advance_chains(
-    ensemble: Ensemble, states: Any, first: int, count: int, layout: Layout
-) -> tuple[Any, Traces]:
-    """Takes `count` ≤ `MAX_BLOCK` steps, numbered from `first`.
-
-    A chain's loss is NaN once it has left the finite numbers.
-    """
-    states, draws = _block(ensemble, layout.place(states), first, count, layout)
-    return states, {name: np.array(np.asarray(x)[:, :count]) for name, x in draws.items()}
+def wbic_nbeta(n: int) -> float:
+    """n / log n: the inverse temperature at which WBIC is defined."""
+    require_count("n", n, least=2)
+    return n / math.log(n)
 
 
-def join(blocks: Sequence[Mapping[str, np.ndarray]]) -> Traces:
-    """Consecutive blocks of draws as one."""
-    return {name: np.concatenate([block[name] for block in blocks], axis=1) for name in blocks[-1]}
+def _gumbels(keys: jax.Array, count: int) -> jax.Array:
+    return jax.vmap(lambda key: jax.random.gumbel(jax.random.fold_in(key, UNUSED_NUMBER), count))(
+        keys
+    )
 
 
-def _init(own: tuple[jax.Array, Sampler], target: Target) -> Any:
-    key, sampler = own
-    return sampler.init(jax.random.fold_in(key, np.uint32(2**32 - 1)), target)  # No step's number.
+@jax.jit
+def _drawn(
+    keys: jax.Array, sampler: GaussianPairs, target: Target, chosen: jax.Array, count: int
+) -> jax.Array:
+    """The positions of draws [chain], made again from their numbers. Number `count` is w*."""
 
+    def position(key: jax.Array, number: jax.Array) -> jax.Array:
+        pair = sampler.pair(jax.random.fold_in(key, number // 2), target)
+        return jnp.where(number < count, pair[number % 2], target.origin)
 
-@functools.partial(jax.jit, static_argnames="layout")
-def _block(
-    ensemble: Ensemble, states: Any, first: ArrayLike, count: ArrayLike, layout: Layout
-) -> tuple[Any, Draw]:
-    jobs = ensemble.keys, ensemble.samplers, states
-    return map_jobs(_advance, layout, jobs, ensemble.target, first, count)
-
-
-def _advance(
-    own: tuple[jax.Array, Sampler, Any], target: Target, first: jax.Array, count: jax.Array
-) -> tuple[Any, Draw]:
-    key, sampler, start = own
-
-    @jax.jit  # Traced once, for its shapes and for the loop.
-    def step(key: jax.Array, sampler: Sampler, state: Any, target: Target) -> tuple[Any, Draw]:
-        state, draw = sampler.step(key, state, target)
-        loss = jnp.where(jnp.isfinite(draw["distance"]), draw["loss"], jnp.nan)
-        return state, draw | {"loss": loss}
-
-    def record(index: jax.Array, carry: tuple[Any, Draw]) -> tuple[Any, Draw]:
-        state, draw = step(jax.random.fold_in(key, first + index), sampler, carry[0], target)
-        return state, {name: x.at[index].set(draw[name]) for name, x in carry[1].items()}
-
-    _, shapes = step.eval_shape(key, sampler, start, target)
-    empty = {name: jnp.zeros((MAX_BLOCK, *x.shape), x.dtype) for name, x in shapes.items()}
-    return jax.lax.fori_loop(0, count, record, (start, empty))
+    return jax.vmap(position)(keys, chosen)

@@ -27,14 +27,24 @@ def standard_error(by_chain: np.ndarray) -> np.ndarray:
 
 
 def mixing(draws: np.ndarray) -> Mixing:
-    half = draws.shape[1] // 2
     if draws.shape[1] < MIN_DRAWS:
         return Mixing(math.nan, math.nan, math.nan, math.nan)
-    halves = draws[:, -2 * half :].reshape(-1, 2, half)
-    drifts = np.diff(halves.mean(axis=2))[:, 0]
     with np.errstate(divide="ignore", invalid="ignore"):  # Where a chain never moves.
-        r_hat = array_stats.rhat(draws if len(draws) > 1 else halves[0])
-        score = abs(drifts.mean()) / standard_error(drifts)
+        r_hat = array_stats.rhat(draws if len(draws) > 1 else _halves(draws)[0])
         ess = array_stats.ess(draws)
-    p_value = 2 * stats.t.sf(score, len(drifts) - 1)
-    return Mixing(float(r_hat), float(ess), float(drifts.mean()), float(p_value))
+    return Mixing(float(r_hat), float(ess), *drift_between_halves(draws))
+
+
+def drift_between_halves(draws: np.ndarray) -> tuple[float, float]:
+    """`Mixing.drift` and its p-value."""
+    if draws.shape[1] < MIN_DRAWS:
+        return math.nan, math.nan
+    drifts = np.diff(_halves(draws).mean(axis=2))[:, 0]
+    with np.errstate(divide="ignore", invalid="ignore"):
+        score = abs(drifts.mean()) / standard_error(drifts)
+    return float(drifts.mean()), float(2 * stats.t.sf(score, len(drifts) - 1))
+
+
+def _halves(draws: np.ndarray) -> np.ndarray:
+    half = draws.shape[1] // 2
+    return draws[:, -2 * half :].reshape(-1, 2, half)

@@ -13,10 +13,12 @@ from jax.tree_util import Partial, keystr
 
 from citc_jax.errors import UserError, first_line
 from citc_jax.slt.convolutions import with_fast_convolutions
-from citc_jax.slt.target import Draw, Pytree, Target, free_weights
+from citc_jax.slt.target import CheapGradient, Draw, Pytree, Target, free_weights
 
 Observable = Callable[[Pytree], jax.Array]
 RESERVED = ("loss", "centre_loss", "distance", "acceptance", "step_size")
+ASSUMED_SAVING = 16
+"""An estimate that draws no batch is taken to be this many times cheaper than the exact loss."""
 
 
 @jax.tree_util.register_static
@@ -28,6 +30,7 @@ class UserLoss:
     batch_size: int | None
     takes_key: bool
     observables: tuple[tuple[str, Observable], ...]
+    estimate: "UserLoss | None" = None  # a cheaper loss, whose gradient stands in for this one's
     # A hash of what they trace to, so that chains are compiled anew once a global has changed.
     program: str = ""
 
@@ -68,15 +71,24 @@ def prepare(loss: UserLoss, params: Pytree, data: Pytree, mask: Pytree, key: jax
     """The target around `params`, once each argument is seen to be sound."""
     centre = jax.tree.map_with_path(_as_weights, params)
     data = jax.tree.map_with_path(lambda path, x: _as_array(f"data{keystr(path)}", x), data)
-    _check(loss, centre, data)
+    for each in filter(None, (loss.estimate, loss)):
+        _check(each, centre, data)
     free = None if mask is None else _free(mask, centre)
 
     def target(loss: UserLoss, data: Pytree, centre: Pytree, free: jax.Array | None) -> Target:
-        return Target(Partial(_draw_and_gradient, loss, data, centre), centre, free)
+        return Target(
+            loss=Partial(_draw_and_gradient, loss, data, centre),
+            centre=centre,
+            free=free,
+            value=None if loss.is_random else Partial(_exact_draw, loss, data),
+            cheap=loss.estimate and CheapGradient(Partial(_gradient, loss, data), _saving(loss, data)),
+        )
 
     def at_centre(key: jax.Array, *arrays: Any) -> tuple[Draw, jax.Array]:
         probe = target(loss, *arrays)
         draw, gradient = probe.evaluate(key, probe.origin)
+        if probe.cheap:
+            gradient += probe.cheap_gradient(jax.random.clone(key), probe.origin)
         return draw, jnp.isfinite(gradient).all()
 
     lowered = jax.jit(at_centre).lower(key, data, centre, free)
@@ -104,6 +116,26 @@ def _draw_and_gradient(
         return draw, gradient
 
     return with_fast_convolutions(evaluate)
+
+
+def _exact_draw(loss: UserLoss, data: Pytree, params: Pytree) -> Draw:
+    arguments = () if data is None else (data,)
+    return with_fast_convolutions(
+        lambda: loss.observe(params) | {"loss": loss.value(params, *arguments)}
+    )
+
+
+def _gradient(loss: UserLoss, data: Pytree, key: jax.Array, params: Pytree) -> Pytree:
+    """That of the loss's estimate."""
+    cheap = loss.estimate
+    assert cheap is not None
+    return with_fast_convolutions(lambda: jax.grad(cheap.value)(params, *cheap.arguments(key, data)))
+
+
+def _saving(loss: UserLoss, data: Pytree) -> float:
+    if loss.estimate is None or loss.estimate.batch_size is None:
+        return float(ASSUMED_SAVING)
+    return len(jax.tree.leaves(data)[0]) / loss.estimate.batch_size
 
 
 def _is_floating(array: jax.Array) -> bool:

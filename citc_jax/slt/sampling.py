@@ -1,115 +1,31 @@
-"""The public way to sample any loss of any pytree."""
+"""The public ways to sample any loss of any pytree."""
 
 import math
 import numbers
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, cast
+from collections.abc import Callable, Iterable, Mapping
+from typing import TYPE_CHECKING, Any
 
 import jax
-import numpy as np
 
-from citc_jax.errors import UserError
-from citc_jax.parallel import Layout, spread
-from citc_jax.slt.chains import (
-    MAX_BLOCK,
-    Ensemble,
-    Traces,
-    advance_chains,
-    init_chains,
-    join,
-    make_ensemble,
-)
-from citc_jax.slt.llc import LLC, Scale, summarise
+from citc_jax.errors import UserError, require_count
+from citc_jax.pacing import quiet_pacer
+from citc_jax.parallel import spread
+from citc_jax.slt.annealing import anneal_chains
+from citc_jax.slt.chains import Chains
+from citc_jax.slt.driver import MAX_BLOCK, Ensemble
+from citc_jax.slt.evidence import Scale
 from citc_jax.slt.losses import Observable, UserLoss, prepare
-from citc_jax.slt.metropolis import Metropolis
-from citc_jax.slt.target import Pytree, Sampler
+from citc_jax.slt.samplers import check_sampler, with_options
+from citc_jax.slt.samplers.corrected import CorrectedLangevin
+from citc_jax.slt.stopping import Stopping
+from citc_jax.slt.target import Pytree, Sampler, with_localization_scale
 
 if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+    import pandas as pd
 
-MAX_RECORDED = 2**30
-"""The most numbers in the traces of one set of chains."""
+STEPS, TOLERANCE = 2000, 0.1
 MAX_VMAPPED_WEIGHTS = {"cpu": 2**15, "other": 2**26}
 """A device vmaps chains while their weights together are no more than this."""
-
-
-@dataclass(frozen=True, repr=False)
-class Chains:
-    """Chains and their draws so far. A burn-in is in steps, and by default the first half."""
-
-    traces: Traces  # [chain, draw, ...]: `loss`, `distance` from w*, and each observable
-    _scale: Scale
-    _ensemble: Ensemble
-    _states: Any
-    _layout: Layout
-    _draw_size: int  # the numbers that a step of all chains records
-
-    @property
-    def steps(self) -> int:
-        return self.traces["loss"].shape[1] if self.traces else 0
-
-    def __repr__(self) -> str:
-        return (
-            f"<{len(self._ensemble.keys)} chains of {self.steps:,} steps: {', '.join(self.traces)}>"
-        )
-
-    def extend(self, steps: int) -> "Chains":
-        """These chains `steps` steps on, exactly as if they had never paused."""
-        _require_count("steps", steps)
-        if (recorded := self._draw_size * max(self.steps + steps, MAX_BLOCK)) > MAX_RECORDED:
-            raise UserError(
-                f"the traces would hold {recorded:,} numbers, over the limit of {MAX_RECORDED:,}: "
-                "take fewer steps or chains, or smaller observables"
-            )
-        states, blocks = self._states, [self.traces] if self.traces else []
-        for first in range(self.steps, self.steps + steps, MAX_BLOCK):
-            count = min(MAX_BLOCK, self.steps + steps - first)
-            states, block = advance_chains(self._ensemble, states, first, count, self._layout)
-            blocks.append(block)
-        return replace(self, traces=join(blocks), _states=states)
-
-    def llc(self, burn_in: int | None = None) -> LLC:
-        """nβ (E[L] − L(w*)), with its diagnostics and a verdict."""
-        return summarise(*self._summary_inputs(burn_in))
-
-    def wbic(self, n: int, burn_in: int | None = None) -> float:
-        """n E[L]: Watanabe's estimate of the local free energy, for a mean loss of `n` examples."""
-        if not math.isclose(self._scale.nbeta, wbic_nbeta(n), rel_tol=0.01):
-            raise UserError(
-                f"WBIC needs chains at nbeta = n / log n = {wbic_nbeta(n):.6g}, "
-                f"not {self._scale.nbeta:.6g}"
-            )
-        traces, scale, burn_in = self._summary_inputs(burn_in)
-        return n * (scale.centre_loss + summarise(traces, scale, burn_in).excess)
-
-    def plot(self, burn_in: int | None = None) -> "Figure":
-        """The trace plot."""
-        from matplotlib.figure import Figure
-
-        from citc_jax.slt.plot import draw_traces
-
-        traces, scale, burn_in = self._summary_inputs(burn_in)
-        figure = Figure(figsize=(7, 3.5), layout="constrained")
-        draws = scale.nbeta * (traces["loss"] - scale.centre_loss)
-        draw_traces(figure.add_subplot(), draws, burn_in, self.llc(burn_in)._asdict())
-        return figure
-
-    def _summary_inputs(self, burn_in: int | None) -> tuple[Traces, Scale, int]:
-        traces, scale = self.traces, self._scale
-        burn_in = self.steps // 2 if burn_in is None else burn_in
-        _require_count("burn_in, in steps,", burn_in, least=0)
-        if "centre_loss" in traces:
-            scale = scale._replace(centre_loss=float(traces["centre_loss"].mean(dtype=float)))
-            excess = np.float64(traces["loss"]) - traces["centre_loss"]
-            traces = traces | {"loss": excess + scale.centre_loss}
-        return traces, scale, burn_in
-
-
-def wbic_nbeta(n: int) -> float:
-    """n / log n: the inverse temperature at which WBIC is defined."""
-    _require_count("n", n, least=2)
-    return n / math.log(n)
 
 
 def sample(
@@ -117,52 +33,144 @@ def sample(
     params: Pytree,
     sampler: Sampler,
     *,
-    steps: int = 2000,
-    chains: int = 4,
-    seed: int = 0,
-    data: Pytree = None,
-    batch_size: int | None = None,
-    takes_key: bool = False,
-    mask: Pytree = None,
-    observables: Mapping[str, Observable] | None = None,
-    generic_loss: float = math.inf,
+    steps: int | None = None,
+    tolerance: float | None = None,
+    **options: Any,
 ) -> Chains:
-    """Samples exp(−nβ L(w) − localization ‖w − params‖² / 2), from `params`.
+    """Samples exp(−nβ L(w) − localization ‖w − params‖² / 2).
 
     Args:
         loss: `loss(params)` gives a scalar. With `data`, it is `loss(params, batch)`. With
             `takes_key`, a fresh random key comes last.
         params: w*, a pytree of floating-point arrays.
-        sampler: `SGLD`, `PSGLD` or `Metropolis`.
+        sampler: `CorrectedLangevin`, `Metropolis`, `SGLD` or `PSGLD`.
+        steps: The length of each chain.
+        tolerance: In place of `steps`, the standard error to reach, as a share of the estimate.
+            With neither, `CorrectedLangevin` reaches 0.1, and the others take 2,000 steps.
+        options: Those of `prepare_chains`.
+    """
+    stopping = _stopping(sampler, steps, tolerance)
+    return prepare_chains(loss, params, sampler, **options).run(stopping)
+
+
+def anneal(
+    loss: Callable[..., jax.Array],
+    params: Pytree,
+    nbetas: Iterable[float],
+    localization: float,
+    *,
+    steps: int | None = None,
+    tolerance: float | None = None,
+    sampler_options: Mapping[str, float] | None = None,
+    **options: Any,
+) -> "pd.DataFrame":
+    """The LLC and the local free energy at each of `nbetas`, with their errors and a verdict.
+
+    `sampler_options` are further settings of `CorrectedLangevin`. The rest are as for `sample`.
+    """
+    import pandas as pd
+
+    if isinstance(nbetas, str) or not isinstance(nbetas, Iterable) or not (nbetas := list(nbetas)):
+        raise UserError(f"nbetas must be a list of one or more numbers, not {nbetas!r}")
+    sampler = with_options(CorrectedLangevin(1.0, localization), sampler_options or {})
+    for nbeta in nbetas:
+        check_sampler(sampler._replace(nbeta=nbeta))
+    stopping = _stopping(sampler, steps, tolerance)
+    opened = prepare_chains(loss, params, sampler, **options).opened(quiet_pacer(MAX_BLOCK))
+    rungs = anneal_chains(opened, list(map(float, nbetas)), lambda chains: chains.run(stopping))
+    return pd.DataFrame(
+        {
+            "nbeta": rung.chains.scale.nbeta,
+            "localization": float(localization),
+            "llc": rung.result.llc,
+            "llc_stderr": rung.result.stderr,
+            "free_energy": rung.free_energy,
+            "free_energy_stderr": rung.free_energy_stderr,
+            "verdict": rung.result.verdict,
+            "note": rung.result.note,
+        }
+        for rung in rungs
+    )
+
+
+def prepare_chains(
+    loss: Callable[..., jax.Array],
+    params: Pytree,
+    sampler: Sampler,
+    *,
+    chains: int = 4,
+    seed: int = 0,
+    data: Pytree = None,
+    batch_size: int | None = None,
+    takes_key: bool = False,
+    exact_loss: Callable[..., jax.Array] | None = None,
+    mask: Pytree = None,
+    localization_scale: str = "absolute",
+    observables: Mapping[str, Observable] | None = None,
+    generic_loss: float = math.inf,
+) -> Chains:
+    """Chains that have yet to take a step.
+
+    Args:
         data: A pytree of arrays with examples on the first axis.
-        batch_size: Examples to a step. By default, all.
+        batch_size: Examples to a gradient. By default, all.
+        exact_loss: For `CorrectedLangevin`, what `loss` estimates. It gets all the data, and no key.
         mask: True for the weights to sample, which gives a weight-refined LLC. It has the form of
             `params`, and one boolean may stand for a whole subtree.
+        localization_scale: With `relative`, each tensor's distance from w* is measured in its own
+            root mean square there.
         observables: Functions of the weights, to record at every step.
         generic_loss: The loss of a model that knows nothing, if chains could settle there.
     """
-    _require_count("chains", chains)
-    _require_count("seed", seed, least=0)
+    require_count("chains", chains)
+    require_count("seed", seed, least=0)
     if batch_size is not None:
-        _require_count("batch_size", batch_size)
+        require_count("batch_size", batch_size)
     if not isinstance(observables, Mapping | None):
         raise UserError("observables must be a dictionary from names to functions")
+    check_sampler(sampler)
     user = UserLoss(loss, batch_size, takes_key, tuple((observables or {}).items()))
-    _check_sampler(sampler, user)
+    user = _for_sampler(sampler, user, exact_loss)
     target, draw, convolves = prepare(user, params, data, mask, jax.random.key(seed))
+    target = with_localization_scale(target, localization_scale)
 
-    size = sum(x.size for x in jax.tree.leaves(target.centre))
-    layout = spread(chains, jax.local_devices(), _group(size, convolves))
-    scale = Scale(
-        centre_loss=float(draw["loss"]),
-        nbeta=float(np.asarray(sampler.nbeta)),
-        generic_loss=generic_loss,
-        largest=(size if target.free is None else int(target.free.sum())) / 2,
-        tuning_steps=int(getattr(sampler, "tuning_steps", 0)),
+    layout = spread(chains, jax.local_devices(), _group(target.origin.size, convolves))
+    return Chains.at_centre(
+        Ensemble(jax.random.key(seed), sampler, target, chains, layout),
+        Scale(float(draw["loss"]), math.nan, generic_loss, largest=int(target.size) / 2),
+        audits_gradient=True,
+        draw_size=sum(x.size for x in draw.values()),
     )
-    ensemble = make_ensemble(jax.random.key(seed), [sampler], chains, target, layout)
-    states, draw_size = init_chains(ensemble, layout), chains * sum(x.size for x in draw.values())
-    return Chains({}, scale, ensemble, states, layout, draw_size).extend(steps)
+
+
+def _for_sampler(sampler: Sampler, loss: UserLoss, exact: Callable | None) -> UserLoss:
+    """A corrected sampler tests the exact loss, and a random one only gives it gradients."""
+    if isinstance(sampler, CorrectedLangevin):
+        if loss.takes_key and exact is None:
+            raise UserError("CorrectedLangevin tests the exact loss: with takes_key, give exact_loss")
+        if exact is None and not loss.is_random:
+            return loss
+        return UserLoss(exact or loss.function, None, False, loss.observables, estimate=loss)
+    if exact is not None:
+        raise UserError("only CorrectedLangevin takes an exact_loss")
+    if sampler.is_corrected and loss.is_random:
+        raise UserError(
+            f"{type(sampler).__name__} needs an exact loss: with batches or keys, use "
+            "CorrectedLangevin, SGLD or PSGLD"
+        )
+    return loss
+
+
+def _stopping(sampler: Sampler, steps: int | None, tolerance: Any) -> Stopping:
+    if steps is not None and tolerance is not None:
+        raise UserError("give steps or tolerance, not both")
+    if tolerance is None and (steps is not None or not isinstance(sampler, CorrectedLangevin)):
+        require_count("steps", steps := STEPS if steps is None else steps)
+        return Stopping(steps)
+    tolerance = TOLERANCE if tolerance is None else tolerance
+    if not (isinstance(tolerance, numbers.Real) and 0 < float(tolerance) <= 1):
+        raise UserError(f"tolerance must be over 0 and at most 1, not {tolerance!r}")
+    return Stopping(tolerance=float(tolerance))
 
 
 def _group(weights: int, convolves: bool) -> int:
@@ -170,23 +178,3 @@ def _group(weights: int, convolves: bool) -> int:
     if jax.default_backend() != "cpu":
         return MAX_VMAPPED_WEIGHTS["other"] // weights
     return 1 if convolves else MAX_VMAPPED_WEIGHTS["cpu"] // weights
-
-
-def _check_sampler(sampler: Any, loss: UserLoss) -> None:
-    if not (isinstance(sampler, tuple) and hasattr(sampler, "step")):
-        raise UserError("sampler must be SGLD(...), PSGLD(...) or Metropolis(...), with settings")
-    for name, value in cast(Any, sampler)._asdict().items():
-        number = np.asarray(value)
-        is_share = name in ("acceptance", "persistence", "decay")
-        positive = name in ("nbeta", "step_size", "acceptance")
-        sound = number.ndim == 0 and number.dtype.kind in "iuf" and 0 <= number < math.inf
-        if not sound or (positive and number == 0) or (is_share and number > 1):
-            bounds = f"{'over' if positive else 'at least'} 0" + " and at most 1" * is_share
-            raise UserError(f"{name} must be {bounds}, not {value!r}")
-    if isinstance(sampler, Metropolis) and loss.is_random:
-        raise UserError("Metropolis needs an exact loss: with batches or keys, use SGLD or PSGLD")
-
-
-def _require_count(name: str, value: Any, least: int = 1) -> None:
-    if not isinstance(value, numbers.Integral) or int(value) < least:
-        raise UserError(f"{name} must be a whole number of at least {least}, not {value!r}")

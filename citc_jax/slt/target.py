@@ -4,54 +4,103 @@ from typing import Any, NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.flatten_util import ravel_pytree
 from jax.tree_util import Partial
 from jax.typing import ArrayLike
+
+from citc_jax.errors import UserError, require_known
 
 Pytree = Any
 Draw = dict[str, jax.Array]
 """What a step records: `loss`, and any other observables."""
 
 
-class Target(NamedTuple):
-    """Samplers see its weights as one flat vector, for which noise is cheaper to draw."""
+class CheapGradient(NamedTuple):
+    estimate: Partial  # from a key and weights to an estimate of the loss's gradient
+    per_exact: ArrayLike  # this many estimates cost as much as the exact gradient
 
-    # From a key and weights to a `Draw` and the loss's gradient. Either may be an estimate.
-    loss: Partial  # In a `Partial`, the arrays that it holds are traced.
+
+class Target(NamedTuple):
+    """Samplers see its weights as one flat vector, a *position*, for which noise is cheap to draw.
+
+    In a `Partial`, the arrays that it holds are traced.
+    """
+
+    loss: Partial  # From a key and weights to a `Draw` and the gradient. Either may be an estimate.
     centre: Pytree  # w*
     free: jax.Array | None = None  # bool [weight]: the others stay at w*. None frees all.
+    units: jax.Array | None = None  # [weight]: if given, a position is (w − w*) ÷ units
+    value: Partial | None = None  # from weights to the `Draw` alone, if `loss` is exact
+    cheap: CheapGradient | None = None
 
     @property
     def origin(self) -> jax.Array:
-        """[weight]: w*."""
-        return ravel_pytree(self.centre)[0]
+        """[weight]: the position of w*."""
+        flat = ravel_pytree(self.centre)[0]
+        return flat if self.units is None else jnp.zeros_like(flat)
+
+    @property
+    def size(self) -> ArrayLike:
+        """The number of free weights."""
+        everything = sum(map(np.size, jax.tree.leaves(self.centre)))
+        return everything if self.free is None else self.free.sum()
 
     def evaluate(self, key: jax.Array, position: jax.Array) -> tuple[Draw, jax.Array]:
         """The draw at a position, and the gradient in the free weights."""
-        origin, unravel = ravel_pytree(self.centre)
-        draw, gradient = self.loss(key, unravel(position))
-        distance = jnp.linalg.norm(position - origin)
-        return draw | {"distance": distance}, self._on_free(ravel_pytree(gradient)[0])
+        draw, gradient = self.loss(key, self._weights(position))
+        return self._located(draw, position), self._flat(gradient)
+
+    def exact_draw(self, position: jax.Array) -> Draw:
+        assert self.value is not None
+        return self._located(self.value(self._weights(position)), position)
+
+    def cheap_gradient(self, key: jax.Array, position: jax.Array) -> jax.Array:
+        assert self.cheap is not None
+        return self._flat(self.cheap.estimate(key, self._weights(position)))
 
     def noise(self, key: jax.Array) -> jax.Array:
         """N(0, 1) in the free weights."""
         return self._on_free(jax.random.normal(key, self.origin.shape, self.origin.dtype))
+
+    def _weights(self, position: jax.Array) -> Pytree:
+        flat, unravel = ravel_pytree(self.centre)
+        return unravel(position if self.units is None else flat + self.units * position)
+
+    def _located(self, draw: Draw, position: jax.Array) -> Draw:
+        """With the distance from w*. The loss is NaN once a chain has left the finite numbers."""
+        distance = jnp.linalg.norm(position - self.origin)
+        loss = jnp.where(jnp.isfinite(distance), draw["loss"], jnp.nan)
+        return draw | {"loss": loss, "distance": distance}
+
+    def _flat(self, gradient: Pytree) -> jax.Array:
+        flat = ravel_pytree(gradient)[0]
+        return self._on_free(flat if self.units is None else self.units * flat)
 
     def _on_free(self, vector: jax.Array) -> jax.Array:
         return vector if self.free is None else jnp.where(self.free, vector, 0)
 
 
 class Sampler(Protocol):
-    """A pytree of traced settings. Its state is a named tuple of arrays, with a `position`."""
+    """A named tuple of traced settings. Its state is a pytree of arrays, with a `position`."""
 
     @property
     def nbeta(self) -> ArrayLike: ...
 
-    def init(self, key: jax.Array, target: Target) -> Any:
-        """The state of a chain at w*."""
+    @property
+    def localization(self) -> ArrayLike: ...
+
+    @property
+    def is_corrected(self) -> bool:
+        """Whether a Metropolis test removes its steps' error."""
+
+    def init(self, key: jax.Array, target: Target, position: jax.Array) -> Any:
+        """The state of a chain that starts at `position`."""
 
     def step(self, key: jax.Array, state: Any, target: Target) -> tuple[Any, Draw]:
         """The next state, and the draw at the position that it left."""
+
+    def _replace(self, **changes: Any) -> Any: ...
 
 
 def free_weights(mask: Pytree, centre: Pytree) -> jax.Array:
@@ -61,3 +110,24 @@ def free_weights(mask: Pytree, centre: Pytree) -> jax.Array:
         return jax.tree.map(lambda x: jnp.broadcast_to(jnp.bool_(flag), jnp.shape(x)), subtree)
 
     return ravel_pytree(jax.tree.map(spread, mask, centre))[0]
+
+
+def with_localization_scale(target: Target, scale: str) -> Target:
+    """`relative` measures each tensor's moves in its own root mean square at w*.
+
+    A tensor of zeros stays at w*. Any other width would have to come from another tensor, and
+    would not follow this one when the network is rescaled.
+    """
+    require_known("localization_scale", scale, ("absolute", "relative"))
+    if scale == "absolute":
+        return target
+    tensors = [np.asarray(x, np.float64) for x in jax.tree.leaves(target.centre)]
+    sizes = [np.sqrt(np.square(x).sum() / max(x.size, 1)) for x in tensors]
+    units = jnp.asarray(np.repeat(sizes, [x.size for x in tensors]), target.origin.dtype)
+    free = units > 0 if target.free is None else target.free & (units > 0)
+    if not free.any():
+        raise UserError(
+            "localization_scale=relative leaves no weight to sample, since each tensor is all "
+            "zeros: use absolute"
+        )
+    return target._replace(free=free, units=units)

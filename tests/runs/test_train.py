@@ -9,7 +9,7 @@ import pytest
 
 import citc_jax
 from citc_jax import UserError
-from citc_jax.runs import pacing
+from citc_jax import pacing
 from citc_jax.runs.backend import shapes_of
 from citc_jax.runs.checkpoints import Checkpoints
 from citc_jax.runs.folder import RunFolder

@@ -1,3 +1,5 @@
+import re
+
 import chex
 import jax
 import jax.numpy as jnp
@@ -8,14 +10,16 @@ from scipy import integrate
 
 from citc_jax import slt
 from citc_jax.parallel import Layout, mesh_of
-from citc_jax.slt.chains import advance_chains, init_chains, join, make_ensemble
-from citc_jax.slt.langevin import PSGLDState
+from citc_jax.pacing import quiet_pacer
+from citc_jax.slt import driver
+from citc_jax.slt.driver import Ensemble, Walk
+from citc_jax.slt.samplers.langevin import PSGLDState
 from citc_jax.slt.target import Target
 
 CENTRE = {"a": np.ones((4, 5), np.float32), "b": [np.ones(20, np.float32)]}
 # The loss is shallow enough for the preconditioner to be nearly constant, at 10.
 SAMPLER, CURVATURE = slt.PSGLD(nbeta=3e5, localization=100.0, step_size=2e-5), 1e-3
-KINDS = [(slt.PSGLD, 2e-5), (slt.SGLD, 2e-4), (slt.Metropolis, 1e-9)]
+KINDS = [(slt.PSGLD, 2e-5), (slt.SGLD, 2e-4), (slt.Metropolis, 1e-9), (slt.CorrectedLangevin, 1.0)]
 
 
 def quadratic(weights):
@@ -31,14 +35,11 @@ def as_target(key, weights):
     return {"loss": value}, gradient
 
 
-def losses(seed, chains, *, samplers=(SAMPLER,), layout=None, block=1000):
-    layout, target = layout or Layout(), Target(Partial(as_target), CENTRE)
-    ensemble = make_ensemble(jax.random.key(seed), samplers, chains, target, layout)
-    states, blocks = init_chains(ensemble, layout), []
-    for first in range(0, 1000, block):
-        states, draws = advance_chains(ensemble, states, first, block, layout)
-        blocks.append(draws)
-    return join(blocks)["loss"]
+def losses(seed, chains, *, layout=None, block=1000):
+    target = Target(Partial(as_target), CENTRE)
+    walk = Walk(Ensemble(jax.random.key(seed), SAMPLER, target, chains, layout or Layout()))
+    *_, walk = walk.started(np.ones((chains, 40))).advance_to(1000, quiet_pacer(block))
+    return walk.traces["loss"]
 
 
 @pytest.mark.parametrize(("kind", "step_size"), KINDS)
@@ -122,19 +123,20 @@ def test_seeds_share_no_chains_and_more_chains_leave_the_first_alone():
 
 @pytest.mark.parametrize(("group", "in_turn"), [(1, False), (2, False), (None, False), (1, True)])
 def test_neither_layout_nor_block_size_changes_the_draws(group, in_turn):
-    found = losses(0, 5, layout=Layout(mesh_of(jax.devices()), group, in_turn), block=250)
+    found = losses(0, 5, layout=Layout(mesh_of(jax.devices()), group, in_turn), block=7)
     chex.assert_trees_all_close(found, losses(0, 5), rtol=1e-4)
 
 
-def test_samplers_run_together_as_they_do_alone():
-    other = SAMPLER._replace(nbeta=1e5, step_size=1e-5)
-    alone = np.vstack([losses(0, 3), losses(0, 3, samplers=[other])])
-    chex.assert_trees_all_close(losses(0, 3, samplers=[SAMPLER, other]), alone, rtol=1e-4)
+def test_chains_on_several_devices_never_wait_for_each_other():
+    layout, target = Layout(mesh_of(jax.devices()), 1), Target(Partial(as_target), CENTRE)
+    walk = Walk(Ensemble(jax.random.key(0), SAMPLER, target, 3, layout)).started(np.ones((3, 40)))
+    program = driver._block.lower(*walk.ensemble.operands(), walk.states, 0, 1).compile().as_text()
+    assert not re.search("all-gather|all-reduce|collective-permute", program)
 
 
 @pytest.mark.parametrize(("kind", "step_size"), KINDS)
 def test_sampling_leaves_the_callers_weights_alone_and_reuses_no_key(kind, step_size):
-    centre, random = jax.device_put(CENTRE), kind is not slt.Metropolis
+    centre, random = jax.device_put(CENTRE), kind in (slt.SGLD, slt.PSGLD)
 
     def traces():
         loss, sampler = noisy if random else quadratic, kind(3e5, 100.0, step_size)

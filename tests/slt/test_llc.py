@@ -4,13 +4,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import signal, stats
 
-from citc_jax.slt.llc import Scale, summarise
+from citc_jax.slt.evidence import Evidence, Scale
+from citc_jax.slt.llc import summarise
 
 NOISE = np.random.default_rng(0).normal(size=(4, 1000)) * 0.01
 
 
-def result(losses, burn_in=0):
-    return summarise({"loss": losses}, Scale(0.2, nbeta=100, generic_loss=0.7), burn_in)
+def result(losses, burn_in=0, **scale):
+    scale = Scale(0.2, nbeta=100, generic_loss=0.7)._replace(**scale)
+    return summarise(Evidence({"loss": losses}, scale, burn_in))
 
 
 @given(burn_in=st.integers(0, 49), excess=st.floats(0.001, 0.4))
@@ -25,9 +27,11 @@ def test_a_burn_in_that_leaves_nothing_is_refused():
         result(np.zeros((3, 50)), burn_in=50)
 
 
-def test_the_standard_error_is_that_of_the_chain_means():
-    assert result(0.3 + NOISE).stderr == pytest.approx(100 * stats.sem(NOISE.mean(axis=1)))
-    assert np.isnan(result(0.3 + NOISE[:1]).stderr)
+def test_the_standard_error_of_uncorrected_chains_is_that_of_their_means():
+    found = result(0.3 + NOISE, is_corrected=False)
+    assert found.stderr == pytest.approx(100 * stats.sem(NOISE.mean(axis=1)))
+    assert np.isnan(result(0.3 + NOISE[:1], is_corrected=False).stderr)
+    assert found.verdict == "unchecked"  # They recorded nothing that could bound their bias.
 
 
 def test_a_diverged_chain_is_named_and_left_out():
@@ -77,13 +81,36 @@ def test_the_effective_sample_size_and_drift_of_known_series():
     assert result(np.linspace(0.3, 0.4, 1000) + NOISE).drift == pytest.approx(5, abs=0.1)
 
 
-@pytest.mark.parametrize(("relaxation", "noted"), [(1e6, True), (50, False)])
-def test_chains_that_still_diffuse_are_noted(relaxation, noted):
+@pytest.mark.parametrize(("relaxation", "verdict"), [(1e6, "unconverged"), (50, "ok")])
+def test_chains_that_still_diffuse_have_not_converged(relaxation, verdict):
     distance = np.tile(np.sqrt(1 - np.exp(-np.arange(1000) / relaxation)), (4, 1))
-    found = summarise({"loss": 0.3 + NOISE, "distance": distance}, Scale(0.2, 100), burn_in=500)
-    assert (found.verdict, "still moving" in found.note) == ("ok", noted)
+    evidence = Evidence({"loss": 0.3 + NOISE, "distance": distance}, Scale(0.2, 100), 500)
+    assert summarise(evidence).verdict == verdict
 
 
-def test_two_chains_that_agree_by_luck_keep_an_honest_error():
-    twins = NOISE[:2] - NOISE[:2].mean(axis=1, keepdims=True)
-    assert result(0.3 + twins).stderr == pytest.approx(100 * 0.01 / np.sqrt(2000), rel=0.15)
+@pytest.mark.parametrize(("chains", "is_corrected"), [(2, False), (1, True), (4, True)])
+def test_chains_that_agree_by_luck_keep_an_honest_error(chains, is_corrected):
+    twins = NOISE[:chains] - NOISE[:chains].mean(axis=1, keepdims=True)
+    found = result(0.3 + twins, is_corrected=is_corrected)
+    assert found.stderr == pytest.approx(100 * 0.01 / np.sqrt(1000 * chains), rel=0.15)
+
+
+@pytest.mark.parametrize("generic_loss", [0.1, 0.2, 0.205])
+def test_there_is_no_ceiling_where_the_weights_know_no_more_than_a_generic_model(generic_loss):
+    found = result(0.3 + NOISE, generic_loss=generic_loss)
+    assert (found.verdict, found.ceiling, found.ceiling_share) == ("ok", np.inf, 0)
+
+
+@pytest.mark.parametrize(("largest", "verdict"), [(9, "biased"), (10, "ok")])
+def test_an_estimate_past_half_the_weights_is_biased(largest, verdict):
+    assert result(0.3 + NOISE, largest=largest).verdict == verdict
+
+
+@pytest.mark.parametrize(("shift", "verdict"), [(0, "ok"), (0.004, "unconverged")])
+def test_chains_must_agree_with_the_gaussian_draws(shift, verdict):
+    """Weighting a normal excess by exp(−nβ K) lowers its mean by nβ times its variance."""
+    pairs = np.random.default_rng(1).normal(0.21, 0.005, (4, 1000, 2))
+    chains = {"loss": 0.21 - 100 * 0.005**2 + shift + NOISE[:, :100] / 2}
+    found = summarise(Evidence(chains, Scale(0.2, 100), 0, pairs))
+    assert (found.verdict, found.gaussian_share > 0.8) == (verdict, True)
+    assert found.llc == pytest.approx(0.75, abs=0.05)

@@ -26,7 +26,7 @@ def bowl(w):
         ({"params": {"w": bowl}}, r"params\['w'\] is not an array"),
         ({"params": np.zeros(0)}, "no weights"),
         ({"data": {"x": np.array(["a"])}}, r"data\['x'\] is not an array"),
-        ({"sampler": slt.SGLD}, "sampler must be"),
+        ({"sampler": slt.SGLD}, "sampler must be one of"),
         ({"sampler": slt.SGLD("1", 1, 1)}, "nbeta must be over 0"),
         ({"sampler": EXACT._replace(acceptance=85)}, "acceptance must be over 0 and at most 1"),
         ({"sampler": slt.SGLD(1, 1, 1), "data": [1.0, 2.0], "batch_size": 1}, "same number"),

@@ -76,8 +76,9 @@ def _estimation_timings(runs: list[Run], estimation: Estimation) -> Iterator[Tim
             by_program.setdefault(cornered, []).append((settings, run.estimates_left))
     for work in by_program.values():
         settings = work[0][0]
-        step = Sampling(settings).seconds_a_step(fresh_params(settings))
-        steps = sum(own.chain_steps * checkpoints for own, checkpoints in work)
+        sampling = Sampling(settings)
+        step = sampling.seconds_a_step(fresh_params(settings))
+        steps = sum((own.fixed_steps or sampling.usual_steps) * count for own, count in work)
         rate = f"{step:.3g} s a step of {counted(settings.chains, 'chain')}"
         yield step * steps, f"to estimate in {counted(len(work), 'run')}, at {rate}"
 

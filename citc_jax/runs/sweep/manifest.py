@@ -14,8 +14,9 @@ from citc_jax.errors import UserError, first_line
 from citc_jax.runs.files import write_text
 from citc_jax.runs.settings import Settings
 from citc_jax.runs.sweep.grid import Point
+from citc_jax.runs.upgrade import upgraded_changes, upgraded_settings
 
-FILE, VERSION = "sweep.json", 1
+FILE, VERSION = "sweep.json", 2
 
 
 class Estimation(NamedTuple):
@@ -48,8 +49,12 @@ def read_manifest(path: Path) -> Manifest:
         saved = json.loads(file.read_bytes())
         if saved["format_version"] > VERSION:
             raise ValueError("it is from a later citc_jax")
+        is_old = saved["format_version"] == 1
+        settings = Settings(**upgraded_settings(saved["settings"]) if is_old else saved["settings"])
+        for asked in saved["llc"] * is_old:
+            asked["changes"] = upgraded_changes(asked["changes"], settings)
         return Manifest(
-            Settings().changed(saved["settings"]),
+            settings,
             {Point(*point): int(steps) for *point, steps in saved["runs"]},
             [(Estimation(e["checkpoints"], e["changes"]), set(e["runs"])) for e in saved["llc"]],
         )

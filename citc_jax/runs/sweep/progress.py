@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from citc_jax.runs.folder import RunFolder
 from citc_jax.runs.notes import DIVERGED, Failure, Latest, latest_of, read_failure, read_latest
-from citc_jax.runs.schedule import PICKS_AT_MOST, scheduled_steps
+from citc_jax.runs.schedule import PICKS_AT_MOST, STAIRCASE_POINTS, scheduled_steps
 from citc_jax.runs.settings import Settings
 
 
@@ -38,9 +38,12 @@ class Progress(NamedTuple):
             return len(set(choice) - finished)
         if choice == "all":
             return len(self.all_checkpoints() - finished)
+        sparse = choice == "phases"
         if self.trained and self.latest:
-            return len(set(self.latest.phase_steps) - finished)
-        return min(PICKS_AT_MOST, len(scheduled_steps(self.settings)))
+            picks = self.latest.phase_steps if sparse else self.latest.staircase_steps
+            return len(set(picks or ()) - finished)
+        most = PICKS_AT_MOST if sparse else STAIRCASE_POINTS
+        return min(most, len(scheduled_steps(self.settings)))
 
 
 def read_progress(folder: RunFolder, settings: Settings) -> Progress:
@@ -52,10 +55,13 @@ def read_progress(folder: RunFolder, settings: Settings) -> Progress:
     stems = (name.removesuffix(".resume") for name in names)
     step = max((int(stem) for stem in stems if stem.isdecimal()), default=0)
     latest = read_latest(folder)
-    digested = latest and latest.step == step and kept.issuperset(latest.phase_steps)
+    picks = latest.staircase_steps if latest and latest.step == step else None
+    digested = picks is not None and kept.issuperset(picks)
     if kept and not digested:  # An older folder, a save in progress, or deleted checkpoints.
         metrics = folder.metrics()
         metrics = metrics[metrics["step"] <= step]
         candidates = kept.intersection(scheduled_steps(settings))
-        latest = latest_of(metrics, candidates, math.inf) if len(metrics) else None
+        collapsed = bool(latest and latest.step == step and latest.collapsed)
+        limit = -math.inf if collapsed else math.inf
+        latest = latest_of(metrics, candidates, limit) if len(metrics) else None
     return Progress(settings, step, kept, latest, read_failure(folder))

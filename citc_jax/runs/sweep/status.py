@@ -15,6 +15,7 @@ from citc_jax.runs.settings import IMPLIED
 from citc_jax.runs.sweep.grid import Point
 from citc_jax.runs.sweep.manifest import Estimation, Manifest, read_manifest
 from citc_jax.runs.sweep.progress import Progress, read_progress
+from citc_jax.runs.upgrade import upgraded_row
 
 _COUNTS = ["seed", "step", "steps", "estimates", "not_ok", "estimates_left"]
 _COLUMNS = ["run", "state", "alpha", "gamma", *_COUNTS[:3], "regret", "phase", *_COUNTS[3:], "note"]
@@ -47,7 +48,7 @@ def _row(folder: RunFolder, point: Point | None, manifest: Manifest) -> dict[str
         settings = folder.settings()
     else:
         settings = manifest.settings.changed(point._asdict() | {"steps": 0})
-    estimations = [Estimation("phases", {})]  # What `citc run` would do.
+    estimations = [Estimation("phases", {})]  # What `citc estimate` would do.
     if point:
         estimations = [e for e, names in manifest.estimations if folder.path.name in names]
         if manifest.steps[point] > settings.steps:
@@ -91,11 +92,14 @@ def _estimates(folder: RunFolder) -> list[dict[str, str]]:
         raise UserError(f"{folder.llc_file} is damaged: it is not a table") from error
     if not all(row.get("step", "").isdecimal() and "verdict" in row for row in rows):
         raise UserError(f"{folder.llc_file} is damaged: it lacks a step or a verdict")
-    return rows
+    try:
+        return [row if "chain_length" in row else upgraded_row(row) for row in rows]
+    except (KeyError, ValueError) as error:
+        raise UserError(f"{folder.llc_file} is damaged: it lacks the chains' length") from error
 
 
 def _made_with(row: Mapping[str, str], values: Mapping[str, Any]) -> bool:
-    return all(row.get(name, IMPLIED.get(name)) == str(x) for name, x in values.items())
+    return all(str(row.get(name, IMPLIED.get(name))) == str(x) for name, x in values.items())
 
 
 def _is_locked(folder: RunFolder) -> bool:

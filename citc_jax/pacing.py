@@ -18,6 +18,10 @@ STOP_SIGNALS = {signal.SIGINT, signal.SIGTERM}
 """Those that wait for a save. A scheduler's job adds the one that warns of its time limit."""
 
 
+class Paused(Exception):
+    """Leaves a `paced` computation whose work is saved, after a signal asked it to stop."""
+
+
 class Pacer:
     """Sizes blocks by the clock. Results do not depend on the sizes."""
 
@@ -27,6 +31,10 @@ class Pacer:
         self._max_block = max_block
         self._block = 1
         self._saved_at = time.monotonic()
+
+    def start_small(self) -> None:
+        """Before work whose steps may take longer than the last ones did."""
+        self._block = 1
 
     @contextlib.contextmanager
     def block(self, limit: int) -> Iterator[int]:
@@ -45,8 +53,13 @@ class Pacer:
         self._saved_at = time.monotonic()
 
 
+def quiet_pacer(max_block: int) -> Pacer:
+    """One that shows nothing and holds no signal."""
+    return Pacer(tqdm(disable=True), max_block)
+
+
 @contextlib.contextmanager
-def paced(label: str, unit: str, *, done: int, total: int, max_block: int) -> Iterator[Pacer]:
+def paced(label: str, unit: str, *, done: int, total: int | None, max_block: int) -> Iterator[Pacer]:
     """A pacer with a progress bar. Ctrl-C and SIGTERM are held until the caller has saved and left.
 
     A second signal is not held.
@@ -76,7 +89,7 @@ def paced(label: str, unit: str, *, done: int, total: int, max_block: int) -> It
     if threading.current_thread() is threading.main_thread():
         handlers.update({n: signal.signal(n, hold) for n in STOP_SIGNALS})
     try:
-        with bar:
+        with bar, contextlib.suppress(Paused):
             yield pacer
     finally:
         release()

@@ -45,14 +45,17 @@ class Metropolis(NamedTuple):
     acceptance: ArrayLike = 0.95  # the rate to tune for; at less, chains miss narrow valleys
     persistence: ArrayLike = 0.99  # the share of the momentum that a short step keeps
 
-    def init(self, key: jax.Array, target: Target) -> MetropolisState:
+    @property
+    def is_corrected(self) -> bool:
+        return True
+
+    def init(self, key: jax.Array, target: Target, position: jax.Array) -> MetropolisState:
         loss_key, momentum_key, level_key = jax.random.split(key, 3)
-        origin = target.origin
-        draw, gradient = target.evaluate(loss_key, origin)
-        level = jax.random.uniform(level_key, (), origin.dtype, -1, 1)
-        log_step = jnp.log(jnp.asarray(self.step_size, origin.dtype))
+        draw, gradient = target.evaluate(loss_key, position)
+        level = jax.random.uniform(level_key, (), position.dtype, -1, 1)
+        log_step = jnp.log(jnp.asarray(self.step_size, position.dtype))
         momentum = target.noise(momentum_key)
-        return MetropolisState(origin, momentum, gradient, draw, level, log_step, jnp.int32(0))
+        return MetropolisState(position, momentum, gradient, draw, level, log_step, jnp.int32(0))
 
     def step(
         self, key: jax.Array, state: MetropolisState, target: Target

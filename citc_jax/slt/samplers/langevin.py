@@ -20,13 +20,18 @@ class SGLD(NamedTuple):
     localization: ArrayLike
     step_size: ArrayLike
 
-    def init(self, key: jax.Array, target: Target) -> SGLDState:
-        return SGLDState(target.origin)
+    @property
+    def is_corrected(self) -> bool:
+        return False
+
+    def init(self, key: jax.Array, target: Target, position: jax.Array) -> SGLDState:
+        return SGLDState(position)
 
     def step(self, key: jax.Array, state: SGLDState, target: Target) -> tuple[SGLDState, Draw]:
         loss_key, noise_key = jax.random.split(key)
         draw, g = target.evaluate(loss_key, state.position)
-        return SGLDState(_move(noise_key, state.position, g, self.step_size, self, target)), draw
+        position, heat = _move(noise_key, state.position, g, self.step_size, self, target)
+        return SGLDState(position), draw | {"heat": heat}
 
 
 class PSGLDState(NamedTuple):
@@ -43,17 +48,27 @@ class PSGLD(NamedTuple):
     decay: ArrayLike = 0.99
     damping: ArrayLike = 0.1
 
-    def init(self, key: jax.Array, target: Target) -> PSGLDState:
-        return PSGLDState(target.origin, jnp.zeros_like(target.origin))
+    @property
+    def is_corrected(self) -> bool:
+        return False
+
+    def init(self, key: jax.Array, target: Target, position: jax.Array) -> PSGLDState:
+        return PSGLDState(position, jnp.zeros_like(position))
 
     def step(self, key: jax.Array, state: PSGLDState, target: Target) -> tuple[PSGLDState, Draw]:
         loss_key, noise_key = jax.random.split(key)
         draw, g = target.evaluate(loss_key, state.position)
         mean_square = self.decay * state.mean_square + (1 - self.decay) * g**2
-        size = self.step_size / (jnp.sqrt(mean_square) + self.damping)
+        size = self._size(mean_square)
         size = jnp.where(jnp.isfinite(mean_square), size, jnp.nan)  # Diverged, not frozen.
-        position = _move(noise_key, state.position, g, size, self, target)
-        return PSGLDState(position, mean_square), draw
+        position, heat = _move(noise_key, state.position, g, size, self, target)
+        # The step that led here, in the weights that the loss depends on most.
+        shares = state.mean_square + jnp.finfo(g.dtype).tiny ** 0.5
+        typical = jnp.average(self._size(state.mean_square), weights=shares)
+        return PSGLDState(position, mean_square), draw | {"heat": heat, "step_size": typical}
+
+    def _size(self, mean_square: jax.Array) -> jax.Array:
+        return self.step_size / (jnp.sqrt(mean_square) + self.damping)
 
 
 def _move(
@@ -63,6 +78,8 @@ def _move(
     size: ArrayLike,
     sampler: SGLD | PSGLD,
     target: Target,
-) -> jax.Array:
+) -> tuple[jax.Array, jax.Array]:
+    """The next position, and the step's *heat*, whose mean is what such steps add to the LLC."""
     force = sampler.nbeta * gradient + sampler.localization * (position - target.origin)
-    return position - size / 2 * force + jnp.sqrt(size) * target.noise(key)
+    heat = sampler.nbeta * jnp.sum(size * gradient * force) / 8
+    return position - size / 2 * force + jnp.sqrt(size) * target.noise(key), heat

@@ -1,0 +1,40 @@
+"""The defaults that each protocol gives to the estimation settings that were left open."""
+
+from typing import Any
+
+PROTOCOLS = ("exact", "published")
+STEP_SIZES = {"corrected": 1.0, "metropolis": 1e-6, "psgld": 1e-6, "sgld": 1e-6}
+"""Each sampler's default. One that tunes its step size starts from it."""
+TOLERANCE = 0.1
+PAPER_CELLS, FEWEST_CELLS = 121, 36
+"""Of the floor: the paper's room, and the demo's."""
+MEAN_SQUARE_WEIGHT = 0.04**2
+"""In the paper's network. It turns an absolute localization into a relative one that is as wide."""
+OF_PROTOCOL = ("sampler", "sampler_options", "nbeta", "localization")
+"""The settings that a change of protocol opens again, unless they are given with it."""
+OF_PUBLISHED = ("chain_steps", "step_size", "llc_noise")
+"""Likewise, on leaving `published`."""
+
+
+def protocol_defaults(protocol: str, cells: int, scale: str) -> dict[str, Any]:
+    """For a room with this many `cells`.
+
+    A policy for a larger room is more fragile. So in the exact protocol the localization grows
+    with the cells and nβ falls with them, from the values at the paper's size.
+    """
+    if protocol == "published":
+        nbeta, localization = 1000.0, 200.0
+        values = {"sampler": "psgld", "llc_noise": "shared"}
+    else:
+        size = max(cells, FEWEST_CELLS) / PAPER_CELLS
+        nbeta, localization = round(15.625 / size, 3), round(3200 * size, 0)
+        values = {"sampler": "corrected", "llc_noise": "independent"}
+    if scale == "relative":
+        localization = round(localization * MEAN_SQUARE_WEIGHT, 6)
+    return {"nbeta": nbeta, "localization": localization, **values}
+
+
+def length_name(steps: int | None, burn_in: int | float) -> str:
+    """What was asked of the chains' length, as the column `chain_length` holds it."""
+    dropped = burn_in if isinstance(burn_in, int) else f"{100 * burn_in:.6g}%"
+    return f"{steps or 'auto'} (burn-in {dropped})"

@@ -1,0 +1,128 @@
+"""How long to sample. It depends on the draws alone, so a resumed run stops where any other does."""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from citc_jax.slt.diagnostics import MIN_DRAWS
+from citc_jax.slt.evidence import Evidence
+from citc_jax.slt.reweighting import Reweighted
+from citc_jax.slt.verdict import MIN_ESS, MIN_KEPT_STEPS, Doubt, doubts
+
+LIMIT = 40
+"""A chain that tunes itself takes at most this ÷ tolerance² steps, and as many Gaussian pairs."""
+PLAIN_STEPS = 5
+"""The limit's factor for the other samplers, whose step is a single gradient."""
+FIRST_STEPS, FIRST_PLAIN_STEPS = 6, 500
+MAX_STEPS = 10**6
+MAX_FREE_ENERGY = 14.0
+"""Past this, hardly any Gaussian draw counts, and no more are made."""
+GAUSSIAN_ADVANTAGE = 3
+"""Gaussian draws need no burn-in and no proof of mixing, so their yield counts this many times."""
+USUAL_YIELD = 0.3
+"""Independent draws to a step, assumed until the chains can be measured."""
+SIDE_SHARE = 0.1
+"""Of chains and Gaussian draws, the worse buy gets this share of the other's cost."""
+
+
+class Length(NamedTuple):
+    steps: int = 0  # of each chain
+    pairs: int = 0  # of Gaussian draws, for each chain
+
+
+class Stopping(NamedTuple):
+    """Either `steps` or `tolerance` is given."""
+
+    steps: int | None = None
+    tolerance: float | None = None  # the standard error to reach, as a share of the estimate
+    burn_in: int | float = 0.5  # in steps, or as a share of them
+    least_cost: float = 1000  # in exact losses: what a chain may spend, even as the worse buy
+
+    def dropped(self, steps: int) -> int:
+        return self.burn_in if isinstance(self.burn_in, int) else int(self.burn_in * steps + 1e-9)
+
+    def first_length(self, opening: Length, gaussian: Reweighted, tunes_itself: bool) -> Length:
+        """Given the `gaussian` draws of the `opening`, which come before any step."""
+        if self.steps is not None:
+            return Length(self.steps, max(opening.pairs, self.steps // 2 * _promising(gaussian)))
+        steps = FIRST_STEPS if tunes_itself else FIRST_PLAIN_STEPS
+        return opening._replace(steps=steps + self.dropped(0))
+
+    def next_length(self, length: Length, evidence: Evidence) -> Length | None:
+        """None once the estimate is precise and has converged, or once more draws are no use."""
+        if self.tolerance is None:
+            return None
+        verdicts = {doubt.verdict for doubt in doubts(evidence)}
+        if "diverged" in verdicts:
+            return None
+        limit, draws_lead = self._limit(evidence), _draws_lead(evidence)
+        untried = max(evidence.tuned_at + MIN_DRAWS - length.steps, 0)
+        if draws_lead:
+            untried = min(untried, self._affordable_steps(evidence, length.pairs))
+        if untried and length.steps < limit:
+            return length._replace(steps=length.steps + untried)
+
+        # Each is the factor by which the draws must grow.
+        needed = self._shortfall(evidence, abs(evidence.llc))
+        at_best = self._shortfall(evidence, abs(evidence.llc) + 2 * evidence.stderr)
+        if "unconverged" in verdicts:
+            needed = max(needed, MIN_ESS / evidence.ess if evidence.ess < MIN_ESS else 1.4)
+        elif needed <= 1 or at_best * max(length) > limit:
+            return None
+        if max(length) >= limit:
+            return None
+        factor = min(max(1.03 * needed, 1.15), 2)
+        steps, pairs = (min(math.ceil(factor * count), limit) for count in length)
+        if draws_lead:
+            return Length(min(length.steps + self._affordable_steps(evidence, pairs), steps), pairs)
+        if _promising(evidence.gaussian):
+            pairs = min(pairs, int(SIDE_SHARE * _costs(evidence).sum() / 2))
+        return Length(steps, max(length.pairs, pairs * _promising(evidence.gaussian)))
+
+    def doubts(self, evidence: Evidence) -> Iterator[Doubt]:
+        if self.tolerance and len(evidence.energies):
+            share = evidence.stderr / max(abs(evidence.llc), 1e-300)
+            if share > self.tolerance:
+                limit = self._limit(evidence)
+                note = f"the error is {share:.1%}, and {limit:,} steps do not meet the tolerance"
+                yield Doubt("unconverged", note)
+
+    def _affordable_steps(self, evidence: Evidence, pairs: int) -> int:
+        """The further steps that a chain may take beside this many pairs of Gaussian draws."""
+        budget, costs = max(SIDE_SHARE * 2 * pairs, self.least_cost), _costs(evidence)
+        return max(int((budget - costs.sum()) / costs[-1]), 0)
+
+    def _shortfall(self, evidence: Evidence, llc: float) -> float:
+        """One uncorrected chain has no standard error, so its effective sample size stands in."""
+        assert self.tolerance
+        error = evidence.stderr
+        if math.isnan(error):
+            error = evidence.energies.std() / math.sqrt(evidence.ess)
+        return (error / (self.tolerance * llc)) ** 2 if error > 0 and llc > 0 else 0.0
+
+    def _limit(self, evidence: Evidence) -> int:
+        assert self.tolerance
+        factor = 1 if "tuning" in evidence.traces else PLAIN_STEPS
+        steps = factor * LIMIT / min(self.tolerance, 0.1) ** 2
+        return min(round(steps), MAX_STEPS) + self.dropped(0)
+
+
+def _promising(gaussian: Reweighted) -> bool:
+    return gaussian.free_energy < MAX_FREE_ENERGY
+
+
+def _draws_lead(evidence: Evidence) -> bool:
+    """Whether Gaussian draws yield more independent draws than the chains do, for their cost."""
+    if not _promising(evidence.gaussian):
+        return False
+    measured = evidence.mixing.ess / evidence.energies.size
+    is_measured = evidence.tuned_at + MIN_KEPT_STEPS <= evidence.steps and measured > 0
+    chains = (measured if is_measured else USUAL_YIELD) / _costs(evidence)[-1]
+    return GAUSSIAN_ADVANTAGE * evidence.gaussian.ess / evidence.gaussian.weights.size > chains
+
+
+def _costs(evidence: Evidence) -> np.ndarray:
+    """[step]: that of a chain's step, in exact losses."""
+    return evidence.traces["cost"].mean(axis=0, dtype=float)
