@@ -12,6 +12,8 @@ from tqdm import tqdm
 
 BLOCK_SECONDS = 0.5
 """About how long one dispatch lasts, and so how long an interrupt waits."""
+MAX_GROWTH = 8
+"""From one block to the next, since steps may grow dearer as a chain tunes itself."""
 SAVE_SECONDS = 45.0
 """Work is saved at the first pause this long after the last save."""
 STOP_SIGNALS = {signal.SIGINT, signal.SIGTERM}
@@ -42,7 +44,7 @@ class Pacer:
         count, start = min(self._block, limit), time.monotonic()
         yield count
         fitting = int(count * BLOCK_SECONDS / max(time.monotonic() - start, 1e-6))
-        self._block = max(1, min(fitting, self._max_block))
+        self._block = max(1, min(fitting, MAX_GROWTH * self._block, self._max_block))
         self.bar.update(count)
 
     @property
@@ -59,7 +61,9 @@ def quiet_pacer(max_block: int) -> Pacer:
 
 
 @contextlib.contextmanager
-def paced(label: str, unit: str, *, done: int, total: int | None, max_block: int) -> Iterator[Pacer]:
+def paced(
+    label: str, unit: str, *, done: int, total: int | None, max_block: int
+) -> Iterator[Pacer]:
     """A pacer with a progress bar. Ctrl-C and SIGTERM are held until the caller has saved and left.
 
     A second signal is not held.

@@ -27,8 +27,7 @@ def cheese_in_the_top_row(state: State) -> jax.Array:
 def main(run_dir: str = "runs/own_network") -> None:
     own: dict[str, Any] = {"network": SmallNet(), "starts": cheese_in_the_top_row}
     citc_jax.train(run_dir, "smoke", grid_size=6, steps=400, learning_rate=3e-3, **own)
-    # These chains are kept short. For a figure to quote, lengthen them until the verdict is `ok`.
-    estimates = citc_jax.estimate(run_dir, [320], chain_steps=500, **own)
+    estimates = citc_jax.estimate(run_dir, [320], **own)
     print(estimates[["step", "llc_regret", "llc", "llc_stderr", "verdict"]])
     print(citc_jax.report(run_dir))
 

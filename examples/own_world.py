@@ -43,8 +43,7 @@ class Corridor:
 
 def main(run_dir: str = "runs/own_world") -> None:
     citc_jax.train(run_dir, "smoke", world=Corridor(), steps=400, learning_rate=1e-3)
-    # These chains are kept short. For a figure to quote, lengthen them until the verdict is `ok`.
-    estimates = citc_jax.estimate(run_dir, [320], world=Corridor(), chain_steps=500)
+    estimates = citc_jax.estimate(run_dir, [320], world=Corridor())
     print(estimates[["step", "llc_regret", "llc", "llc_stderr", "verdict"]])
     print(citc_jax.report(run_dir))
 

@@ -4,7 +4,7 @@ set -euo pipefail
 sweep() { citc sweep --run_dir="${RUN_DIR:-runs/demo_sweep}" "$@"; }
 estimate() { sweep --stages=estimate --alphas=0.4 --gammas=0.95 "$@"; }
 
-sweep --stages=train --preset=demo --chains=2 --alphas=0.3,0.4 --gammas=0.93,0.95,0.97 --seeds=0-3
+sweep --stages=train --preset=demo --protocol=published --chains=2 --alphas=0.3,0.4 --gammas=0.93,0.95,0.97 --seeds=0-3
 estimate
 estimate --llc_alpha=0 --llc_gamma=0.98
 estimate --llc_alpha=0.5 --llc_gamma=0.98

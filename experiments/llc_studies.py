@@ -17,7 +17,9 @@ import citc_jax
 HERE = Path(__file__).parent
 DEMO_STEPS = {"1": 160, "2b": 560, "3": 1780}
 CORNER = {"llc_alpha": 0, "llc_gamma": 0.98}
-EXACT = {"protocol": "exact"}
+EXACT = {"protocol": "exact", "sampler": "metropolis", "nbeta": 15.625, "localization": 200}
+EXACT |= {"llc_noise": "shared"}
+PUBLISHED = {"protocol": "published"}
 SHORT = {"chains": 3, "chain_steps": 3000, "burn_in": 1500}
 PSGLD = CORNER | EXACT | SHORT | {"sampler": "psgld"}
 SGLD = PSGLD | {"sampler": "sgld", "step_size": 1e-5}  # pSGLD's step where gradients are small.
@@ -48,7 +50,7 @@ COLUMNS = [
 
 def measure(weights: Path, chains_dir: Path, preset: str, changes: dict[str, Any]) -> dict:
     """An estimate, with two corrections for the ceiling."""
-    row = citc_jax.estimate_weights(weights, chains_dir, preset, **changes)
+    row = citc_jax.estimate_weights(weights, chains_dir, preset, **PUBLISHED | changes)
     excess = np.load(row["traces"])["regret"][:, row["burn_in"] :] - row["llc_regret"]
     headroom = row["llc_ceiling"] / row["nbeta"]
     return row | {

@@ -63,7 +63,8 @@ def invent_estimates(settings: Settings, rows: pd.DataFrame) -> pd.DataFrame:
         "verdict": verdicts,
     }
     table = rows[["step"]].assign(**figures, **checks).assign(note="", traces=TRACES)
-    return table.assign(**settings.estimation())
+    length = {"chain_steps": settings.fixed_steps, "burn_in": settings.dropped}
+    return table.assign(**settings.estimation() | length)
 
 
 def invent_sweep(path: Path, runs: int) -> None:
@@ -72,13 +73,13 @@ def invent_sweep(path: Path, runs: int) -> None:
     for step in schedule:
         policy = random.dirichlet(np.ones(NUM_ACTIONS), (cells, cells)).astype(np.float16)
         write_arrays(shared.policy_file(step), {"policy": policy})
-    draws = random.normal(0.6, 0.02, (Settings().chains, Settings().chain_steps))
+    draws = random.normal(0.6, 0.02, (Settings().chains, Settings().published_steps))
     write_arrays(shared.chains / TRACES, {"regret": draws.astype(np.float32)})
     for index in range(runs):
         seed, which = divmod(index, len(CONDITIONS))
         alpha, gamma = CONDITIONS[which]
         settings, folder = (
-            Settings(alpha=alpha, gamma=gamma, seed=seed),
+            Settings(alpha=alpha, gamma=gamma, seed=seed, protocol="published"),
             RunFolder(path / f"{index}"),
         )
         folder.write_config(settings, {})

@@ -47,9 +47,8 @@ def run(runs: Path, seed: int, stops: list[int], chains: int) -> None:
         )
     for count, played in TARGETS.values():
         chosen = phase_steps(metrics, folder.policy_steps(), count)
-        citc_jax.estimate(
-            folder.path, chosen, chains=chains // count, llc_noise="independent", **played
-        )
+        published = {"protocol": "published", "llc_noise": "independent"}
+        citc_jax.estimate(folder.path, chosen, chains=chains // count, **published | played)
     citc_jax.sweep(runs / "controls", "demo", alphas=[0, 1], seeds="0-2", stages=["train"])
 
 

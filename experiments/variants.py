@@ -39,7 +39,7 @@ VARIANTS: dict[str, list[dict[str, Any]]] = {
     "own network": [SMALL | OWN_NETWORK, OWN_NETWORK],
     "own world": [SMALL | {"world": Corridor(10)}, {"world": Corridor(100)}],
 }
-CHAINS: dict[str, Any] = {"chains": 2, "chain_steps": 20}
+CHAINS: dict[str, Any] = {"protocol": "published", "chains": 2, "chain_steps": 20}
 COLUMNS = ["variant", "states", "envs", "path", "an update", "a chain step", "train", "estimate"]
 
 

@@ -39,7 +39,8 @@ def command_seconds(run_dir: str, *arguments: str) -> float:
 
 def measure(run_dir: str, grid: int, envs: int, horizon: int) -> list[str]:
     shape = f"--grid_size={grid}", f"--num_envs={envs}", f"--horizon={horizon}"
-    chains = "--checkpoints=2", "--chains=2", "--chain_steps=20", f"--llc_num_envs={envs // 2}"
+    chains = ["--checkpoints=2", "--protocol=published", "--chains=2", "--chain_steps=20"]
+    chains.append(f"--llc_num_envs={envs // 2}")
     commands = [
         ("train", *shape, "--steps=1"),
         ("train", "--steps=2"),

@@ -11,7 +11,7 @@ def assert_learnt_and_reported(path):
     regrets, row = results.metrics.set_index("step")["regret"], results.estimates.iloc[-1]
     assert 0 <= regrets.iloc[-1] < regrets.iloc[0] / 5
     assert row.llc_regret == pytest.approx(regrets[row.step], abs=1e-6)
-    assert row.on_distribution and row.llc > 0
+    assert row.on_distribution and row.verdict == "ok"
     assert (path / "figures" / "staircase.png").exists()
 
 

@@ -63,14 +63,18 @@ class Estimator:
             return self, Layout(mesh_of(devices), group=1, in_turn=True)
         return self.for_jobs(task, chains, rows)
 
-    def for_jobs(self, task: Task, jobs: int, rows: int | None = None) -> tuple["Estimator", Layout]:
+    def for_jobs(
+        self, task: Task, jobs: int, rows: int | None = None
+    ) -> tuple["Estimator", Layout]:
         """This estimator and a layout, for `jobs` independent chains or seeds at once.
 
         Each job stays on one local device, which vmaps as many of its jobs as fit its budget.
         `rows` are those of a job's largest pass, if that is not an estimate.
         """
         devices = self.engine.devices
-        fitting = self.engine.vmap_rows // max(rows or self.chosen_rows(task), self.engine.min_batch)
+        fitting = self.engine.vmap_rows // max(
+            rows or self.chosen_rows(task), self.engine.min_batch
+        )
         group = min(fitting, MAX_VMAPPED_STEPS // (self.num_envs * task.horizon))
         layout = spread(jobs, jax.local_devices(), group)
         return replace(self, engine=replace(self.engine, devices=devices[:1])), layout

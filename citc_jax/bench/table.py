@@ -1,4 +1,4 @@
-"""Times whole updates, chain steps and estimates beside the baseline, and writes them as Markdown."""
+"""Times updates, chain steps and estimates beside the baseline, and writes them as Markdown."""
 
 import math
 import resource
@@ -78,14 +78,17 @@ def benchmark(
     for label, setting in (("α=0", {"llc_alpha": 0.0}), ("on distribution", {})):
         for chains in sorted({1, settings.chains}):
             sampling = Sampling(settings.changed(setting | PUBLISHED | {"chains": chains}))
-            work = f"published chain step, {label}, " + (f"each of {chains}" if chains > 1 else "alone")
+            work = f"published chain step, {label}, " + (
+                f"each of {chains}" if chains > 1 else "alone"
+            )
             goals = sampling.estimator.num_goals(sampling.task)
             total = sampling.task.world.num_goals
             note = f"{settings.llc_num_envs:,} episodes, {goals} of {total} goals"
             yield row(work, sampling.seconds_a_step(params) / chains, settings.llc_num_envs, note)
     for name, start in starts.items() if weights else ():
         time, note = _estimate_seconds(start, settings)
-        yield f"| estimate at {name} | {time:.4g} | {time / an_episode / envs:.2f} of one | {note} |"
+        share = time / (an_episode * envs)
+        yield f"| estimate at {name} | {time:.4g} | {share:.2f} of one update | {note} |"
     yield f"\nPeak memory, the baseline's included: {_peak_bytes(engine) / 1e9:.2f} GB."
 
 
@@ -108,7 +111,9 @@ def _estimate_seconds(params: Params, settings: Settings) -> tuple[float, str]:
     """A whole estimate, tuning included, once its programs are compiled."""
     sampling, rows = Sampling(settings), []
     sampling.site(params).chains.run(Stopping(steps=1))
-    time = once(lambda: rows.append(sampling.row(sampling.site(params).chains.run(sampling.stopping))))
+    time = once(
+        lambda: rows.append(sampling.row(sampling.site(params).chains.run(sampling.stopping)))
+    )
     note = "{llc:.3g} ± {llc_stderr:.1g} `{verdict}`; {chain_steps} steps, {gaussian_draws} draws"
     return time, note.format_map(rows[0])
 

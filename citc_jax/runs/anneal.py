@@ -73,7 +73,11 @@ def _prepare(settings: Settings, nbetas: Any) -> tuple[Sampling, list[float]]:
         raise UserError("a free energy needs a localization over 0")
     if nbetas is None:
         nbetas = [values["nbeta"] * factor for factor in FACTORS]
-    if isinstance(nbetas, str) or not hasattr(nbetas, "__len__") or not 0 < len(nbetas) <= MAX_NBETAS:
+    if (
+        isinstance(nbetas, str)
+        or not hasattr(nbetas, "__len__")
+        or not 0 < len(nbetas) <= MAX_NBETAS
+    ):
         raise UserError(f"nbetas must be a list of 1 to {MAX_NBETAS} numbers, not {nbetas!r}")
     ladder = sorted({settings.changed({"nbeta": x}).estimation()["nbeta"] for x in nbetas})
     return Sampling(settings.changed({"nbeta": ladder[0]})), ladder

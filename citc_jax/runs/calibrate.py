@@ -101,7 +101,10 @@ def _grid(settings: Settings, *given: Axis) -> list[Settings]:
 
 
 def _calibrate(
-    folder: RunFolder, grid: list[Settings], points: Mapping[str, Any], load: Callable[[Any], Params]
+    folder: RunFolder,
+    grid: list[Settings],
+    points: Mapping[str, Any],
+    load: Callable[[Any], Params],
 ) -> pd.DataFrame:
     rows, samplings = [], [Sampling(settings) for settings in grid]
     with paced_chains(samplings[0], len(points) * len(grid)) as pacer:

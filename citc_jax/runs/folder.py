@@ -172,7 +172,9 @@ def _read_estimates(path: Path, columns: list[str]) -> pd.DataFrame:
     """With the columns that an older table lacks."""
     optional = {name: IMPLIED[name] for name in columns if name in IMPLIED}
     optional |= dict.fromkeys(DIAGNOSTICS, math.nan)
-    required = [name for name in columns if name not in (*optional, "chain_length", "llc_tolerance")]
+    required = [
+        name for name in columns if name not in (*optional, "chain_length", "llc_tolerance")
+    ]
     table = _read_table(path, [*required, "chain_steps", "burn_in"])
     if "chain_length" not in table:
         try:

@@ -5,8 +5,8 @@ import itertools
 import statistics
 from collections.abc import Callable, Iterable
 
-from citc_jax.runs.group import Group
 from citc_jax.pacing import Pacer
+from citc_jax.runs.group import Group
 from citc_jax.runs.trainee import Trainee
 
 

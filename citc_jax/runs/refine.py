@@ -9,18 +9,18 @@ import numpy as np
 import pandas as pd
 
 from citc_jax.errors import UserError
+from citc_jax.pacing import Pacer
 from citc_jax.runs.backend import shapes_of
 from citc_jax.runs.files import PathLike
 from citc_jax.runs.folder import RunFolder
 from citc_jax.runs.parts import WHOLE, expand_parts
 from citc_jax.runs.sampling import Sampling, Site
 from citc_jax.runs.study import Choice, Rows, study
+from citc_jax.runs.traces import ChainStore
 from citc_jax.runs.worlds import room_of
 from citc_jax.slt.evidence import Evidence
-from citc_jax.slt.target import Draw, Target
-from citc_jax.pacing import Pacer
-from citc_jax.runs.traces import ChainStore
 from citc_jax.slt.susceptibility import susceptibility
+from citc_jax.slt.target import Draw, Target
 from citc_jax.world.grid import World
 
 Parts = str | Sequence[str]

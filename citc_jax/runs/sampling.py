@@ -26,11 +26,11 @@ from citc_jax.timing import seconds_a_step
 from citc_jax.world.regret import average_over, generic_regret, regret_by_goal
 
 SMALLEST_LLC, SMALLEST_EXCESS = 0.5, 1e-3
-"""Under both, uncorrected chains have changed nothing that matters: appendix B's "lost in noise"."""
+"""Under both, uncorrected chains have changed nothing that matters: "lost in noise"."""
 LEAST_CHAIN_COST, LEAST_CHAIN_ROWS = 18, 200_000
 """Beside Gaussian draws, a chain may spend this many exact regrets, or passes of the network."""
 USUAL_PAIRS, USUAL_STEPS = 400, 2000
-"""The cost of an estimate at the default tolerance: in Gaussian pairs, or in a plain chain's steps."""
+"""An estimate at the default tolerance takes about this many pairs, or plain steps a chain."""
 PUBLISHED_DOUBT = "published chains are uncorrected, and their gradient is not the regret's"
 
 
@@ -61,7 +61,9 @@ class Sampling:
         )
         rows = exact_rows(self.task) if self.exact else estimator.chosen_rows(self.task)
         least_cost = max(LEAST_CHAIN_COST, LEAST_CHAIN_ROWS // rows)
-        self.stopping = Stopping(settings.fixed_steps, settings.tolerance, settings.dropped, least_cost)
+        self.stopping = Stopping(
+            settings.fixed_steps, settings.tolerance, settings.dropped, least_cost
+        )
         self.estimator, self.layout = estimator.for_chains(self.task, settings.chains, rows)
 
     def site(self, params: Params, part: str = WHOLE) -> Site:
@@ -81,11 +83,13 @@ class Sampling:
             centre_loss=float(average_over(task.goals, by_goal)),
             nbeta=math.nan,
             generic_loss=float(generic_regret(self.task)),
-            largest=int(target.size) / 2 * self._cooling,
+            largest=target.size / 2 * self._cooling,
             smallest=0 if self.sampler.is_corrected else floor,
             uncheckable="" if self.exact else PUBLISHED_DOUBT,
         )
-        ensemble = Ensemble(self._key(target), self.sampler, target, self.settings.chains, self.layout)
+        ensemble = Ensemble(
+            self._key(target), self.sampler, target, self.settings.chains, self.layout
+        )
         chains = Chains.at_centre(ensemble, scale, pools_draws=not self.slopes)
         return Site(chains, self._identity(params, part))
 

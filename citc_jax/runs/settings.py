@@ -163,7 +163,7 @@ class Settings:
     localization: float | None = setting(
         SAMPLING,
         None,
-        "The pull towards the checkpoint. [by the grid's size: paper 3200, demo 952; published: 200]",
+        "The pull to the checkpoint. [by the grid's size: paper 3200, demo 952; published: 200]",
         limits=(0, 1e30),
         kind=float,
     )

@@ -10,12 +10,12 @@ import pandas as pd
 
 from citc_jax.agent.reinforce import MAX_BLOCK
 from citc_jax.errors import UserError
+from citc_jax.pacing import Pacer, paced
 from citc_jax.runs.backend import provenance, shapes_of, start_backend
 from citc_jax.runs.files import PathLike
 from citc_jax.runs.folder import RunFolder
 from citc_jax.runs.group import Group
 from citc_jax.runs.loop import train_runs
-from citc_jax.pacing import Pacer, paced
 from citc_jax.runs.resume import read_request
 from citc_jax.runs.settings import Settings
 from citc_jax.runs.trainee import Trainee

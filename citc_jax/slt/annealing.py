@@ -39,7 +39,9 @@ class _FreeEnergy(NamedTuple):
     flaw: str  # of an earlier rung that it rests on
 
     def stderr(self, latest: LLC) -> float:
-        return math.sqrt(self.settled_variance + (self.correlated + self.weight * latest.stderr) ** 2)
+        return math.sqrt(
+            self.settled_variance + (self.correlated + self.weight * latest.stderr) ** 2
+        )
 
 
 def anneal_chains(
@@ -67,7 +69,9 @@ def _integrate(last: _FreeEnergy, warm: Chains, cold: Chains) -> _FreeEnergy:
     """The trapezoid rule with its end correction, since the LLC's slope is LLC − Var(nβ K)."""
     ends = warm.evidence(), cold.evidence()
     if not all(len(end.energies) for end in ends):
-        return _FreeEnergy(math.nan, math.nan, 0, 0, "the free energy rests on chains that diverged")
+        return _FreeEnergy(
+            math.nan, math.nan, 0, 0, "the free energy rests on chains that diverged"
+        )
     width = math.log(cold.scale.nbeta / warm.scale.nbeta)
     slopes = [end.llc + end.llc**2 - end.pooled_mean(np.square) for end in ends]
     area = width * (ends[0].llc + ends[1].llc) / 2 + width**2 * (slopes[0] - slopes[1]) / 12

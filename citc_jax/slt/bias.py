@@ -37,34 +37,35 @@ def estimate_bias(evidence: Evidence) -> Bias:
     size that depends on the position divides the density by itself, in each direction that counts.
     """
     traces, energies = evidence.traces, evidence.energies
-    if "heat" not in traces:
+    if "step_heat" not in traces:
         return Bias(math.nan, math.nan, math.nan, math.nan)
-    heat, shift = evidence.kept(traces["heat"]), np.zeros_like(energies)
+    heat, shift = evidence.kept(traces["step_heat"]), np.zeros_like(energies)
     if "step_size" in traces:
         log_size = np.log(evidence.kept(traces["step_size"]))
         shift = -2 * evidence.llc * (energies - energies.mean()) * (log_size - log_size.mean())
     pieces = np.array_split((heat + shift).ravel(), max(len(heat), MIN_TRUSTED_CHAINS))
     stderr = standard_error(np.array([piece.mean() for piece in pieces if piece.size]))
-    early = traces["heat"][:, : evidence.burn_in].astype(float)
+    early = traces["step_heat"][:, : evidence.burn_in].astype(float)
     peak = np.median(early, axis=0).max(initial=0)
     return Bias(float(heat.mean()), float(shift.mean()), float(stderr), float(peak))
 
 
 def unexplained_rise(target: Target, positions: np.ndarray) -> float:
-    """How much of the loss's rise from w* to `positions` [chain, weight] is not its gradient's work.
+    """The loss's rise from w* to `positions` [chain, weight], less its gradient's work.
 
     It is the root mean square over chains, or 0 if the error of the integral could explain it.
     """
     rules = [np.polynomial.legendre.leggauss(order) for order in ORDERS]
-    misses = []
-    for seed, position in enumerate(positions[:MAX_AUDITED_CHAINS]):
 
-        def along(fractions: np.ndarray, seed: int = seed, end: np.ndarray = position) -> np.ndarray:
+    def miss_and_error(seed: int, end: np.ndarray) -> tuple[float, float]:
+        def along(fractions: np.ndarray) -> np.ndarray:
             return np.array([_on_ray(seed, target, end, float(x)) for x in fractions], float).T
 
         (at_centre, at_end), _ = along(np.arange(2))
-        works = [weights @ along((nodes + 1) / 2)[1] / 2 for nodes, weights in rules]
-        misses.append([at_end - at_centre - works[1], works[1] - works[0]])
+        rough, work = (weights @ along((nodes + 1) / 2)[1] / 2 for nodes, weights in rules)
+        return at_end - at_centre - work, work - rough
+
+    misses = [miss_and_error(*each) for each in enumerate(positions[:MAX_AUDITED_CHAINS])]
     miss, error = np.sqrt(np.mean(np.square(misses), axis=0))
     return float(miss) if miss > 4 * error else 0.0
 

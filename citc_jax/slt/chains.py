@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -17,6 +17,7 @@ from citc_jax.slt.driver import MAX_BLOCK, UNUSED_NUMBER, Ensemble, Traces, Walk
 from citc_jax.slt.evidence import Evidence, Scale
 from citc_jax.slt.llc import LLC, summarise
 from citc_jax.slt.reweighting import Reweighted, resample, reweight
+from citc_jax.slt.samplers.corrected import CorrectedLangevin
 from citc_jax.slt.samplers.gaussian import GaussianPairs
 from citc_jax.slt.stopping import Length, Stopping
 from citc_jax.slt.target import Target
@@ -28,7 +29,7 @@ if TYPE_CHECKING:
 MAX_RECORDED = 2**30
 """The most numbers in the traces of one set of chains."""
 MAX_UNEXPLAINED = 0.02
-"""Of the LLC. It is well under the error allowed, since only the chains' last positions are tried."""
+"""Of the LLC. It is well under the error allowed, since only a few positions are tried."""
 Listener = Callable[["Chains"], None]
 """It is shown the chains after each block."""
 
@@ -40,8 +41,8 @@ class Chains:
     walk: Walk
     gaussian: Walk  # its steps are pairs of draws
     scale: Scale
-    length: Length = Length()  # what counts: restored walks may be longer
-    stopping: Stopping = Stopping()  # by which they last ran
+    length: Length = field(default_factory=Length)  # what counts: restored walks may be longer
+    stopping: Stopping = field(default_factory=Stopping)  # by which they last ran
     pools_draws: bool = True  # if not, Gaussian draws only start the chains
     audits_gradient: bool = False  # for a loss whose gradient may not be its own
     draw_size: int = 1  # the numbers that a step of one chain records
@@ -122,13 +123,13 @@ class Chains:
         require_count("burn_in, in steps,", burn_in, least=0)
         if "centre_loss" in traces:
             scale = scale._replace(centre_loss=float(traces["centre_loss"].mean(dtype=float)))
-            excess = np.float64(traces["loss"]) - np.float64(traces["centre_loss"])
+            excess = traces["loss"].astype(float) - traces["centre_loss"].astype(float)
             traces = traces | {"loss": excess + scale.centre_loss}
         return Evidence(traces, scale, burn_in, self.pairs if self.pools_draws else None)
 
     def reweighted(self, nbeta: float) -> Reweighted:
         """What the Gaussian draws alone give, at any nβ."""
-        return reweight(np.float64(self.pairs) - self.scale.centre_loss, nbeta)
+        return reweight(self.pairs.astype(float) - self.scale.centre_loss, nbeta)
 
     def run(
         self, stopping: Stopping, pacer: Pacer | None = None, listener: Listener | None = None
@@ -141,7 +142,7 @@ class Chains:
         length: Length | None = stopping.first_length(
             first.length,
             first.reweighted(self.scale.nbeta),
-            tunes_itself=hasattr(self.walk.ensemble.sampler, "max_interval"),
+            tunes_itself=isinstance(self.walk.ensemble.sampler, CorrectedLangevin),
         )
         while length:
             chains = chains._grown(length, pacer, listener)
@@ -186,7 +187,7 @@ class Chains:
         chains = self
         for gaussian in self.gaussian.advance_to(length.pairs, pacer):
             yield (chains := replace(chains, gaussian=gaussian))
-        unstarted = length.steps and self.walk.states is None
+        unstarted = self.walk.states is None and self.walk.steps < length.steps
         start = self.walk.started(chains._starts()) if unstarted else self.walk
         for walk in start.advance_to(length.steps, pacer):
             yield replace(chains, walk=walk)
@@ -197,7 +198,8 @@ class Chains:
         if not pairs:
             return np.tile(ensemble.target.origin, (ensemble.chains, 1))
         excess = np.float64(self.gaussian.traces["loss"][:, :pairs]) - self.scale.centre_loss
-        gumbel = np.asarray(_gumbels(ensemble.keys(), 2 * pairs + 1))
+        keys = jax.vmap(jax.random.fold_in, (0, None))(ensemble.keys(), UNUSED_NUMBER)
+        gumbel = np.asarray(jax.vmap(lambda key: jax.random.gumbel(key, (2 * pairs + 1,)))(keys))
         chosen = resample(excess.reshape(ensemble.chains, -1), self.scale.nbeta, gumbel)
         return _drawn(ensemble.keys(), ensemble.sampler, ensemble.target, chosen, 2 * pairs)
 
@@ -214,12 +216,6 @@ def wbic_nbeta(n: int) -> float:
     """n / log n: the inverse temperature at which WBIC is defined."""
     require_count("n", n, least=2)
     return n / math.log(n)
-
-
-def _gumbels(keys: jax.Array, count: int) -> jax.Array:
-    return jax.vmap(lambda key: jax.random.gumbel(jax.random.fold_in(key, UNUSED_NUMBER), count))(
-        keys
-    )
 
 
 @jax.jit

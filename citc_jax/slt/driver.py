@@ -43,7 +43,11 @@ class Ensemble(NamedTuple):
         """On their devices. The sampler's settings are traced, in the precision of the weights."""
         kind = jnp.result_type(*jax.tree.leaves(self.target.centre))
         sampler = jax.tree.map(lambda x: np.array(x, kind), self.sampler)
-        return self.layout, self.layout.deal(self.keys()), *self.layout.place((sampler, self.target))
+        return (
+            self.layout,
+            self.layout.deal(self.keys()),
+            *self.layout.place((sampler, self.target)),
+        )
 
 
 @dataclass(frozen=True)

@@ -63,14 +63,14 @@ class Evidence:
     @cached_property
     def tuned_at(self) -> int:
         """The first step at which every chain's settings are frozen, or `steps` if none is."""
-        if "tuning" not in self.traces:
+        if "still_tuning" not in self.traces:
             return self.scale.tuning_steps
-        return int(self.traces["tuning"].sum(axis=1).max())
+        return int(self.traces["still_tuning"].sum(axis=1).max())
 
     @property
     def burn_in(self) -> int:
         """It takes in the tuning, if the chains record that and have finished it."""
-        covers_tuning = "tuning" in self.traces and self.tuned_at < self.steps
+        covers_tuning = "still_tuning" in self.traces and self.tuned_at < self.steps
         return max(self.least_burn_in, self.tuned_at if covers_tuning else 0)
 
     @cached_property

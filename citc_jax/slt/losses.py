@@ -16,7 +16,10 @@ from citc_jax.slt.convolutions import with_fast_convolutions
 from citc_jax.slt.target import CheapGradient, Draw, Pytree, Target, free_weights
 
 Observable = Callable[[Pytree], jax.Array]
-RESERVED = ("loss", "centre_loss", "distance", "acceptance", "step_size")
+RESERVED = (
+    *("loss", "centre_loss", "distance", "acceptance", "step_size", "step_heat", "step_cost"),
+    *("test_interval", "gradient_batches", "still_tuning"),
+)
 ASSUMED_SAVING = 16
 """An estimate that draws no batch is taken to be this many times cheaper than the exact loss."""
 
@@ -81,7 +84,7 @@ def prepare(loss: UserLoss, params: Pytree, data: Pytree, mask: Pytree, key: jax
             centre=centre,
             free=free,
             value=None if loss.is_random else Partial(_exact_draw, loss, data),
-            cheap=loss.estimate and CheapGradient(Partial(_gradient, loss, data), _saving(loss, data)),
+            cheap=_cheap(loss, data),
         )
 
     def at_centre(key: jax.Array, *arrays: Any) -> tuple[Draw, jax.Array]:
@@ -129,13 +132,17 @@ def _gradient(loss: UserLoss, data: Pytree, key: jax.Array, params: Pytree) -> P
     """That of the loss's estimate."""
     cheap = loss.estimate
     assert cheap is not None
-    return with_fast_convolutions(lambda: jax.grad(cheap.value)(params, *cheap.arguments(key, data)))
+    return with_fast_convolutions(
+        lambda: jax.grad(cheap.value)(params, *cheap.arguments(key, data))
+    )
 
 
-def _saving(loss: UserLoss, data: Pytree) -> float:
-    if loss.estimate is None or loss.estimate.batch_size is None:
-        return float(ASSUMED_SAVING)
-    return len(jax.tree.leaves(data)[0]) / loss.estimate.batch_size
+def _cheap(loss: UserLoss, data: Pytree) -> CheapGradient | None:
+    if loss.estimate is None:
+        return None
+    size = loss.estimate.batch_size
+    saving = len(jax.tree.leaves(data)[0]) / size if size else float(ASSUMED_SAVING)
+    return CheapGradient(Partial(_gradient, loss, data), saving)
 
 
 def _is_floating(array: jax.Array) -> bool:

@@ -114,7 +114,7 @@ def prepare_chains(
     Args:
         data: A pytree of arrays with examples on the first axis.
         batch_size: Examples to a gradient. By default, all.
-        exact_loss: For `CorrectedLangevin`, what `loss` estimates. It gets all the data, and no key.
+        exact_loss: For `CorrectedLangevin`, what `loss` estimates. It gets all data and no key.
         mask: True for the weights to sample, which gives a weight-refined LLC. It has the form of
             `params`, and one boolean may stand for a whole subtree.
         localization_scale: With `relative`, each tensor's distance from w* is measured in its own
@@ -137,7 +137,7 @@ def prepare_chains(
     layout = spread(chains, jax.local_devices(), _group(target.origin.size, convolves))
     return Chains.at_centre(
         Ensemble(jax.random.key(seed), sampler, target, chains, layout),
-        Scale(float(draw["loss"]), math.nan, generic_loss, largest=int(target.size) / 2),
+        Scale(float(draw["loss"]), math.nan, generic_loss, largest=target.size / 2),
         audits_gradient=True,
         draw_size=sum(x.size for x in draw.values()),
     )
@@ -147,7 +147,9 @@ def _for_sampler(sampler: Sampler, loss: UserLoss, exact: Callable | None) -> Us
     """A corrected sampler tests the exact loss, and a random one only gives it gradients."""
     if isinstance(sampler, CorrectedLangevin):
         if loss.takes_key and exact is None:
-            raise UserError("CorrectedLangevin tests the exact loss: with takes_key, give exact_loss")
+            raise UserError(
+                "CorrectedLangevin tests the exact loss: with takes_key, give exact_loss"
+            )
         if exact is None and not loss.is_random:
             return loss
         return UserLoss(exact or loss.function, None, False, loss.observables, estimate=loss)

@@ -1,4 +1,4 @@
-"""How long to sample. It depends on the draws alone, so a resumed run stops where any other does."""
+"""How long to sample. It depends on the draws alone, so pausing does not change it."""
 
 import math
 from collections.abc import Iterator
@@ -104,7 +104,7 @@ class Stopping(NamedTuple):
 
     def _limit(self, evidence: Evidence) -> int:
         assert self.tolerance
-        factor = 1 if "tuning" in evidence.traces else PLAIN_STEPS
+        factor = 1 if "still_tuning" in evidence.traces else PLAIN_STEPS
         steps = factor * LIMIT / min(self.tolerance, 0.1) ** 2
         return min(round(steps), MAX_STEPS) + self.dropped(0)
 
@@ -125,4 +125,4 @@ def _draws_lead(evidence: Evidence) -> bool:
 
 def _costs(evidence: Evidence) -> np.ndarray:
     """[step]: that of a chain's step, in exact losses."""
-    return evidence.traces["cost"].mean(axis=0, dtype=float)
+    return evidence.traces["step_cost"].mean(axis=0, dtype=float)

@@ -41,7 +41,7 @@ class Target(NamedTuple):
         return flat if self.units is None else jnp.zeros_like(flat)
 
     @property
-    def size(self) -> ArrayLike:
+    def size(self) -> Any:
         """The number of free weights."""
         everything = sum(map(np.size, jax.tree.leaves(self.centre)))
         return everything if self.free is None else self.free.sum()
@@ -99,8 +99,6 @@ class Sampler(Protocol):
 
     def step(self, key: jax.Array, state: Any, target: Target) -> tuple[Any, Draw]:
         """The next state, and the draw at the position that it left."""
-
-    def _replace(self, **changes: Any) -> Any: ...
 
 
 def free_weights(mask: Pytree, centre: Pytree) -> jax.Array:

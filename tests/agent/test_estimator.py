@@ -11,7 +11,7 @@ from citc_jax.agent.engine import default_engine
 from citc_jax.agent.estimator import Estimator, estimate_regret
 from citc_jax.agent.network import PolicyNetwork, init_params
 from citc_jax.agent.policy import policy_table
-from citc_jax.agent.protocol import exact_loss, published_loss
+from citc_jax.agent.protocol import exact_target, published_target
 from citc_jax.agent.reinforce import init_learner, train_block
 from citc_jax.agent.rollout import rewards_to_go, rollout
 from citc_jax.bench.baseline import Baseline, plain_engine
@@ -105,18 +105,27 @@ def test_samples_agree_with_the_exact_regret_and_gradient(params, task, engine, 
 def test_the_published_loss_is_unbiased_with_subsampled_goals(params, task, engine, exact):
     estimator = Estimator(engine=engine, num_envs=2000, random_goals=3)
     unrelated = regret_by_goal(task, jnp.full((9, 9, 5, 4), 0.25))
-    loss = jax.jit(published_loss(task, estimator, unrelated))
+    loss = jax.jit(published_target(params, task, estimator, unrelated).loss)
     samples = (loss(key, params) for key in jax.random.split(KEY, 300))
     regrets, gradients = zip(*((draw["loss"], flat(g)) for draw, g in samples), strict=True)
     assert_unbiased(regrets, exact[0])
     assert_unbiased(gradients, exact[1] / HORIZON)
 
 
+def test_the_chains_cheap_gradient_is_unbiased_for_the_exact_one(params, task, engine):
+    target = exact_target(params, task, Estimator(engine=engine, num_envs=500, random_goals=1))
+    sampled = jax.jit(target.cheap.estimate)
+    samples = [flat(sampled(key, params)) for key in jax.random.split(KEY, 600)]
+    assert_unbiased(samples, flat(jax.jit(target.loss)(KEY, params)[1]))
+
+
 @pytest.mark.parametrize(("alpha", "slopes"), [(0.0, True), (ALPHA, False)])
 def test_the_exact_loss_and_its_slopes_match_the_oracle(params, engine, alpha, slopes):
     task = make_task(WORLD, alpha=alpha, gamma=GAMMA, horizon=HORIZON)
     estimator = Estimator(engine=engine, num_envs=1)
-    draw, gradient = jax.jit(exact_loss(task, estimator, slopes=slopes))(KEY, params)
+    target = exact_target(params, task, estimator, slopes=slopes)
+    draw, gradient = jax.jit(target.loss)(KEY, params)
+    chex.assert_trees_all_close(jax.jit(target.value)(params), draw, atol=1e-6)
     states = jax.tree.map(lambda x: jnp.repeat(x, 5), WORLD.states_of(jnp.arange(9)))
     logs, pull = jax.vjp(lambda p: plain_log_policy(p, states, jnp.arange(405) % 5), params)
     table = np.exp(np.float64(logs)).reshape(9, 9, 5, 4)

@@ -44,6 +44,8 @@ def add_estimates(folder, llcs=LLCS, columns=None, **changes):
         "verdict": "ok",
         "note": "",
         "traces": "none.npz",
+        "chain_steps": 100,
+        "burn_in": 50,
     }
     rows = rows.assign(**usual | folder.settings(**changes).estimation() | (columns or {}))
     earlier = [folder.estimates()] if folder.llc_file.exists() else []

@@ -57,7 +57,7 @@ def test_settings_are_never_pooled_but_on_distribution_is_one(tmp_path):
         add_estimates(folder, {20: 2.0})
     add_estimates(folder, {20: 3.0}, llc_alpha=0.4)  # Where the other run was trained.
     add_estimates(folder, {20: 4.0}, nbeta=30)
-    add_estimates(folder, {20: 5.0}, protocol="exact", localization=200, nbeta=1000)
+    add_estimates(folder, {20: 5.0}, protocol="published")
     found = {e.label: e.rows["llc"].tolist() for e in load(tmp_path).estimations}
     assert next(iter(found)) == "on distribution"
     assert found == {
@@ -65,7 +65,7 @@ def test_settings_are_never_pooled_but_on_distribution_is_one(tmp_path):
         "α=0, γ=0.98": [1, 1],
         "α=0.4, γ=0.9": [2, 3],
         "on distribution, nbeta=30.0": [4],
-        "on distribution, protocol=exact, sampler=metropolis": [5],
+        "on distribution, protocol=published, chain_length=6000 (burn-in 1000)": [5],
     }
 
 

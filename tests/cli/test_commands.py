@@ -44,14 +44,27 @@ def test_help_lists_the_commands_own_flags(name, capsys):
         ("estimate", "either --run_dir or --weights"),
         ("estimate --run_dir=nowhere", "nowhere is not a run folder"),
         ("estimate --run_dir={run} --checkpoints=5,7", "no checkpoint at step 7"),
-        ("estimate --run_dir={run} --sampler=metropolis", "add protocol=exact"),
+        ("estimate --run_dir={run} --protocol=published --sampler=corrected", "add protocol=exact"),
+        ("train --sampler_options=aceptance=0.9", "did you mean acceptance?"),
+        ("train --sampler_options=acceptance=2", "acceptance must be over 0 and at most 1"),
+        ("train --sampler_options=acceptance:0.9", "must be written name=number"),
+        ("train --sampler_options=decay=0.9,decay=0.8", "must be written name=number"),
+        ("train --sampler_options=nbeta=3", "a setting of its own"),
+        ("train --sampler=sgld --sampler_options=decay=0.9", "unknown option of SGLD 'decay'"),
+        ("train --llc_tolerance=10", "llc_tolerance must be"),
+        ("train --localization_scale=rel", "unknown localization_scale"),
+        ("anneal --run_dir={run} --nbetas=1,0", "nbeta must be"),
+        ("anneal --run_dir={run} --nbetas=1,4 --nbeta=4", "either nbeta"),
+        ("anneal --run_dir={run} --protocol=published", "protocol=exact"),
+        ("anneal --run_dir={run} --sampler=sgld", "sampler=corrected"),
+        ("anneal --run_dir={run} --localization=0", "localization over 0"),
         ("estimate --run_dir={run} --protocol=exakt", "did you mean exact?"),
         ("refine --run_dir={run} --parts=block3", "unknown part 'block3'"),
         ("refine --run_dir={run} --parts=,", "empty list"),
         ("susceptibility --run_dir={run} --protocol=published", "need protocol=exact"),
         ("calibrate --run_dir={run} --nbetas=10,-1", "nbeta must be"),
         ("calibrate --run_dir={run} --step_sizes=1e-6;1e-5", "step_sizes must be a list"),
-        ("calibrate --run_dir={run} --chains=100", "27 settings of 100 chains"),
+        ("calibrate --run_dir={run} --chains=200", "9 settings of 200 chains"),
         ("calibrate --weights={weights},missing.npz", "missing.npz: No such file"),
         ("evaluate --run_dir={run} --grid_size=7", "grid_size=5, not 7"),
         ("evaluate --weights={weights} --grid_size=9", "grid_size=13, not 9"),
@@ -74,7 +87,7 @@ def test_bad_input_gets_one_line(line, cause, finished_run, tmp_path, monkeypatc
     ("name", "text", "cause"),
     [
         ("config.json", "{", "config.json is damaged"),
-        ("config.json", '{"format_version": 2}', "format version 2"),
+        ("config.json", '{"format_version": 3}', "format version 3"),
         ("config.json", '{"format_version": 1}', "missing setting"),
         ("metrics.csv", "", "metrics.csv is damaged"),
         ("metrics.csv", "step;regret;phase\n0;0,5;0\n", "metrics.csv is damaged"),
@@ -101,7 +114,8 @@ def test_estimate_at_exported_weights_prints_strict_json(finished_run, tmp_path,
     out = tmp_path / "w.npz"
     assert execute(["export", f"--run_dir={finished_run}", "--step=5", f"--out={out}"]) == 0
     capsys.readouterr()
-    assert execute(["estimate", f"--weights={out}", "--preset=smoke", "--chains=1"]) == 0
+    flags = "--preset=smoke", "--protocol=published", "--chains=1"
+    assert execute(["estimate", f"--weights={out}", *flags]) == 0
     result = json.loads(capsys.readouterr().out, parse_constant=pytest.fail)
     assert np.isfinite(result["llc"])
     assert result["llc_stderr"] is None

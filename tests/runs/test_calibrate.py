@@ -12,6 +12,7 @@ from citc_jax.runs.settings import AXES
 
 def test_each_setting_of_the_grid_gets_what_it_would_alone(run, capsys):
     grid = "--nbetas=100,1000", "--localizations=200", "--step_sizes=1e-6,1e6"
+    grid += ("--protocol=published",)
     assert execute(["calibrate", f"--run_dir={run}", "--checkpoints=10,20", *grid]) == 0
     assert "update 10" in capsys.readouterr().out
     assert (run / "figures/calibration.png").exists()
@@ -19,7 +20,7 @@ def test_each_setting_of_the_grid_gets_what_it_would_alone(run, capsys):
     assert len(table) == 8
     assert (table.xs(1e6, level="step_size")["verdict"] == "diverged").all()
     for nbeta in (100, 1000):
-        alone = citc_jax.estimate(run, [20], nbeta=nbeta)["llc"].item()
+        alone = citc_jax.estimate(run, [20], protocol="published", nbeta=nbeta)["llc"].item()
         assert table["llc"]["update 20", 1e-6, nbeta] == pytest.approx(alone, rel=1e-3)
 
     citc_jax.export(run, run / "w.npz")
@@ -29,17 +30,19 @@ def test_each_setting_of_the_grid_gets_what_it_would_alone(run, capsys):
     pd.testing.assert_series_equal(from_file["llc"], table.loc["update 20"]["llc"])
 
 
-def grid(verdict):
+def grid(verdict, protocol="exact"):
     points = itertools.product("ab", (10, 100), (1, 10), (1e-6, 1e-5))
     table = pd.DataFrame(points, columns=["checkpoint", *AXES])
     table["verdict"] = [verdict(*row) for row in table.itertuples(index=False)]
-    table["recommended"] = recommend(table)
-    return table.assign(protocol="exact", sampler="psgld", llc=1.0, llc_stderr=0.1, note="why")
+    table = table.assign(protocol=protocol, sampler="psgld", llc=1.0, llc_stderr=0.1, note="why")
+    return table.assign(recommended=recommend(table))
 
 
-def test_the_least_biased_setting_that_is_healthy_everywhere_is_recommended():
+@pytest.mark.parametrize(("protocol", "best"), [("exact", "ok"), ("published", "unchecked")])
+def test_the_least_biased_setting_that_is_healthy_everywhere_is_recommended(protocol, best):
     table = grid(
-        lambda place, *setting: "trains" if (place, *setting[:2]) == ("b", 100, 1) else "ok"
+        lambda place, *setting: "trains" if (place, *setting[:2]) == ("b", 100, 1) else best,
+        protocol,
     )
     assert table[table["recommended"]][list(AXES)].to_numpy().tolist() == [[100, 10, 1e-6]] * 2
     assert "--nbeta=100 --localization=10 --step_size=1e-06" in calibration_plot(table).caption

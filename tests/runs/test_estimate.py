@@ -6,9 +6,11 @@ import pandas as pd
 import pytest
 
 import citc_jax
-from citc_jax.runs import traces as stored
+from citc_jax.slt import driver
 from tests.helpers import contents, interrupt_after
 from tests.oracles import REFERENCE
+
+PUBLISHED = {"protocol": "published"}
 
 
 def traces(run, row):
@@ -16,11 +18,11 @@ def traces(run, row):
 
 
 def forbid_sampling(monkeypatch):
-    monkeypatch.setattr(stored, "advance_chains", lambda *_: pytest.fail("sampled"))
+    monkeypatch.setattr(driver, "_block", lambda *_: pytest.fail("sampled"))
 
 
 def test_rows_follow_from_the_traces_and_the_exact_regret(run):
-    citc_jax.estimate(run, llc_alpha=0, llc_gamma=0.98)
+    citc_jax.estimate(run, llc_alpha=0, llc_gamma=0.98, **PUBLISHED)
     table = pd.read_csv(run / "llc.csv")
     assert table["step"].tolist() == [1, 2, 10, 20]
     for _, row in table.iterrows():
@@ -31,71 +33,79 @@ def test_rows_follow_from_the_traces_and_the_exact_regret(run):
         assert row["excess_regret"] == pytest.approx(draws[:, 10:].mean() - exact, abs=1e-6)
         assert row["llc"] == pytest.approx(1000 * row["excess_regret"])
         assert (row["protocol"], row["llc_alpha"], row["llc_gamma"]) == ("published", 0, 0.98)
-        assert row["nbeta_effective"] == 1000 / 16
+        assert (row["nbeta_effective"], row["llc_noise"]) == (1000 / 16, "shared")
+        assert row["verdict"] != "ok"
 
 
 def test_finished_work_is_skipped_and_a_new_burn_in_needs_no_sampling(run, monkeypatch):
-    first = citc_jax.estimate(run, [10, 20])
+    first = citc_jax.estimate(run, [10, 20], **PUBLISHED)
     before = contents(run)
     forbid_sampling(monkeypatch)
-    pd.testing.assert_frame_equal(citc_jax.estimate(run, [20, 10]), first)
+    pd.testing.assert_frame_equal(citc_jax.estimate(run, [20, 10], **PUBLISHED), first)
     assert contents(run) == before
-    (row,) = citc_jax.estimate(run, [20], burn_in=3).to_dict("records")
+    (row,) = citc_jax.estimate(run, [20], burn_in=3, **PUBLISHED).to_dict("records")
     excess = traces(run, row)[:, 3:].mean() - row["llc_regret"]
     assert row["excess_regret"] == pytest.approx(excess, abs=1e-6)
 
 
 def test_each_setting_gets_its_own_rows_and_traces(run):
-    citc_jax.estimate(run, [20])
-    citc_jax.estimate(run, [20], llc_seed=1)
-    assert len(citc_jax.estimate(run, "all", nbeta=1 / 3)) == 6
+    citc_jax.estimate(run, [20], **PUBLISHED)
+    citc_jax.estimate(run, [20], llc_seed=1, **PUBLISHED)
+    citc_jax.estimate(run, [20], sampler_options={"damping": 0.2}, **PUBLISHED)
+    assert len(citc_jax.estimate(run, "all", nbeta=1 / 3, **PUBLISHED)) == 6
     table = pd.read_csv(run / "llc.csv")
-    assert len(table) == table["traces"].nunique() == table["llc"].nunique() == 8
+    assert len(table) == table["traces"].nunique() == table["llc"].nunique() == 9
 
 
 @pytest.mark.parametrize(("noise", "alike"), [("shared", True), ("independent", False)])
-def test_checkpoints_share_their_noise_unless_told_otherwise(run, noise, alike):
-    files = citc_jax.estimate(run, [1, 2], llc_noise=noise)["traces"]
+def test_checkpoints_share_their_noise_only_if_told_to(run, noise, alike):
+    files = citc_jax.estimate(run, [1, 2], llc_noise=noise, **PUBLISHED)["traces"]
     steps = [np.diff(np.load(run / "chains" / file)["regret"]).ravel() for file in files]
     assert (np.corrcoef(steps)[0, 1] > 0.7) == alike
 
 
-def test_interrupted_chains_resume_exactly(run, finished_run, tmp_path, monkeypatch):
-    with interrupt_after(7, monkeypatch), pytest.raises(KeyboardInterrupt):
-        citc_jax.estimate(run, [20])
-    (partial,) = (run / "chains").iterdir()
-    chex.assert_shape(np.load(partial)["regret"], (2, 7))
-    (row,) = citc_jax.estimate(run, [20]).to_dict("records")
-
-    citc_jax.export(finished_run, tmp_path / "w.npz")
-    unbroken = citc_jax.estimate_weights(tmp_path / "w.npz", tmp_path / "kept", preset="smoke")
+@pytest.mark.parametrize(
+    ("protocol", "blocks"), [("published", 7), ("exact", 7), ("exact", 15)], ids=str
+)
+def test_interrupted_chains_resume_exactly(protocol, blocks, run, tmp_path, monkeypatch):
+    """The default is stopped among its first Gaussian draws, and then among its steps."""
+    citc_jax.export(run, weights := tmp_path / "w.npz")
+    options = {"chains_dir": tmp_path / "kept", "preset": "smoke", "protocol": protocol}
+    sampled = steps_sampled(monkeypatch)
+    unbroken, total = citc_jax.estimate_weights(weights, **options), len(sampled)
+    with interrupt_after(blocks, monkeypatch), pytest.raises(KeyboardInterrupt):
+        citc_jax.estimate(run, [20], protocol=protocol)
+    assert len(sampled) == total + blocks
+    (row,) = citc_jax.estimate(run, [20], protocol=protocol).to_dict("records")
+    assert len(sampled) == 2 * total
     chex.assert_trees_all_equal(traces(run, row), np.load(unbroken["traces"])["regret"])
     assert unbroken["llc"] == row["llc"]
     forbid_sampling(monkeypatch)
-    assert citc_jax.estimate_weights(tmp_path / "w.npz", tmp_path / "kept", "smoke") == unbroken
+    assert str(citc_jax.estimate_weights(weights, **options)) == str(unbroken)
 
 
 def test_the_default_choice_ignores_where_training_paused(tmp_path):
     for steps in (3, 8, 20):
         citc_jax.train(tmp_path, preset="smoke", steps=steps)
-    assert citc_jax.estimate(tmp_path)["step"].tolist() == [1, 2, 10, 20]
+    assert citc_jax.estimate(tmp_path, **PUBLISHED)["step"].tolist() == [1, 2, 10, 20]
 
 
 def test_diverged_chains_are_named(run):
-    (row,) = citc_jax.estimate(run, [20], step_size=1e6).to_dict("records")
+    (row,) = citc_jax.estimate(run, [20], step_size=1e6, **PUBLISHED).to_dict("records")
     assert row["verdict"] == "diverged"
     assert "chain 1 diverged at step" in row["note"]
 
 
 def steps_sampled(monkeypatch):
     """A list that collects the number of each step that is sampled from now on."""
-    sampled, advance = [], stored.advance_chains
+    sampled, block = [], driver._block
 
-    def counting(ensemble, states, first, count, layout):
+    def counting(*arguments):
+        first, count = arguments[-2:]
         sampled.extend(range(first, first + count))
-        return advance(ensemble, states, first, count, layout)
+        return block(*arguments)
 
-    monkeypatch.setattr(stored, "advance_chains", counting)
+    monkeypatch.setattr(driver, "_block", counting)
     return sampled
 
 
@@ -110,15 +120,16 @@ def test_chains_extend_and_shorten_without_repeating_a_step(protocol, run, monke
         rows = citc_jax.estimate(run, [20], protocol=protocol, chain_steps=steps)
         expected = np.load(unbroken["traces"])["regret"][:, :steps]
         chex.assert_trees_all_equal(traces(run, rows.iloc[0]), expected)
-    assert sampled == list(range(30))
+    assert sorted(sampled) == sorted([*range(30), *range(unbroken["gaussian_draws"] // 4)])
 
 
-def test_the_exact_protocol_has_its_own_defaults_and_starts_at_the_exact_regret(run):
-    (row,) = citc_jax.estimate(run, [20], "smoke", protocol="exact").to_dict("records")
-    assert (row["sampler"], row["nbeta"], row["nbeta_effective"]) == ("metropolis", 15.625, 15.625)
+def test_metropolis_takes_its_own_options_and_starts_at_the_exact_regret(run):
+    options = {"sampler": "metropolis", "sampler_options": "tuning_steps=15", "chain_steps": 20}
+    (row,) = citc_jax.estimate(run, [20], **options).to_dict("records")
     assert traces(run, row)[:, 0] == pytest.approx(row["llc_regret"], abs=1e-6)
-    assert row["verdict"] != "ok"  # Twenty steps do not even tune the step size.
-    assert citc_jax.estimate(run, [20], protocol="exact", nbeta=3)["nbeta"].item() == 3
+    sizes = np.load(run / "chains" / row["traces"])["step_size"]
+    assert (np.diff(sizes) != 0).sum(axis=1).tolist() == [15, 15]
+    assert row["verdict"] != "ok"  # Ten steps do not cover that tuning.
 
 
 @pytest.mark.parametrize(
@@ -134,6 +145,7 @@ def test_appendix_bs_failures_at_real_weights(phase, step_size, verdict, tmp_pat
         REFERENCE / f"phase{phase}.npz",
         shutil.copytree(REFERENCE / "failures", tmp_path / "chains"),
         **{"protocol": "exact", "sampler": "psgld", "nbeta": 1000, "step_size": step_size},
+        **{"localization": 200, "llc_noise": "shared"},
         **{"llc_alpha": 0, "llc_gamma": 0.98, "chains": 2, "chain_steps": 3000, "burn_in": 1500},
     )
     assert row["verdict"] == verdict

@@ -12,7 +12,6 @@ from citc_jax.agent.network import param_shapes
 from citc_jax.cli.main import execute
 from citc_jax.runs.parts import expand_parts, part_mask
 from citc_jax.runs.refine import perturbations
-from citc_jax.slt.llc import Scale
 from citc_jax.slt.target import free_weights
 from citc_jax.world.grid import World
 from citc_jax.world.regret import average_over, regret_by_goal
@@ -33,11 +32,12 @@ def test_blocks_and_layers_each_hold_every_weight_once(name, count):
 
 def test_a_part_moves_as_far_as_its_own_weights_diffuse(run, capsys):
     flags = [f"--run_dir={run}", "--checkpoints=10,20", "--parts=block0, logits"]
+    flags.append("--protocol=published")
     assert execute(["refine", *flags]) == 0
     assert "block0" in capsys.readouterr().out
     assert (run / "figures/refined.png").exists()
     assert not (run / "llc.csv").exists()
-    table = citc_jax.refine(run, [20], ["logits", "block0"]).set_index("part")
+    table = citc_jax.refine(run, [20], ["logits", "block0"], protocol="published").set_index("part")
     for part, weights in {"logits": 1028, "block0": 448 + 4 * 2320}.items():
         # About 14.5 steps of variance ε / damping, which the gradient hardly changes.
         assert table["distance"][part] == pytest.approx(np.sqrt(weights * 14.5e-5), rel=0.1)
@@ -86,12 +86,13 @@ def test_an_llc_and_its_susceptibilities_match_quadrature_and_finite_differences
         "goal_regrets": by_goal,
         "gamma_slope": lambda bias: jax.grad(regret, 1)(bias, task.gamma),
     }
-    sampler = slt.Metropolis(NBETA, LOCALIZATION)
+    sampler = slt.CorrectedLangevin(NBETA, LOCALIZATION)
     chains = slt.sample(
-        regret, np.zeros(4), sampler, steps=3000, chains=12, observables=observables
+        regret, np.zeros(4), sampler, steps=1500, chains=12, observables=observables
     )
-    assert chains.llc(400).llc == pytest.approx(llc(), abs=4 * chains.llc(400).stderr)
-    table = perturbations(task.world, chains.traces, Scale(0, NBETA), burn_in=400)
+    assert chains.llc(200).llc == pytest.approx(llc(), abs=4 * chains.llc(200).stderr)
+    at_centre = {name: f(np.zeros(4)) for name, f in (observables | {"loss": regret}).items()}
+    table = perturbations(task.world, chains.evidence(burn_in=200), at_centre)
     assert table["perturbation"].tolist() == [name for name, _ in changes]
     errors = np.abs(table["susceptibility"] - slopes)
     assert (errors < 4 * table["susceptibility_stderr"]).all()
@@ -100,11 +101,11 @@ def test_an_llc_and_its_susceptibilities_match_quadrature_and_finite_differences
 
 
 def test_the_command_gives_slopes_that_add_up(run, capsys):
-    flags = [f"--run_dir={run}", "--checkpoints=20", "--parts=hidden"]
+    flags = [f"--run_dir={run}", "--checkpoints=20", "--parts=hidden", "--chain_steps=30"]
     assert execute(["susceptibility", *flags]) == 0
     assert "gamma" in capsys.readouterr().out
     assert (run / "figures/susceptibilities.pdf").exists()
-    table = citc_jax.susceptibilities(run, [20], "hidden").set_index("perturbation")
+    table = citc_jax.susceptibilities(run, [20], "hidden", chain_steps=30).set_index("perturbation")
     goals = table.loc["goal"]
     assert goals[["goal_row", "goal_column"]].to_numpy().tolist()[:2] == [[1, 1], [1, 2]]
     slopes, starts = goals["susceptibility"].to_numpy(), oracles.start_distribution(3, ALPHA)

@@ -3,7 +3,7 @@ import pandas as pd
 from hypothesis import given
 from hypothesis import strategies as st
 
-from citc_jax.runs.schedule import phase_steps, scheduled_steps
+from citc_jax.runs.schedule import phase_steps, scheduled_steps, staircase_steps
 from citc_jax.runs.settings import Settings
 
 
@@ -28,6 +28,17 @@ def labelled(phases):
 def test_two_checkpoints_at_the_tertiles_of_each_phase():
     metrics = labelled(["0", *["1"] * 7, "between", "2b", "between", "2b", "2b", "3"])
     assert np.log2(phase_steps(metrics, metrics["step"])).tolist() == [3, 5, 9, 11, 13]
+
+
+@given(st.lists(st.integers(0, 9), min_size=5, max_size=5).filter(sum))
+def test_a_staircase_has_twelve_checkpoints_in_phases_where_it_can(lengths):
+    metrics = labelled(np.repeat(["0", "1", "2b", "between", "3"], lengths))
+    steps, phases = list(metrics["step"]), metrics.set_index("step")["phase"]
+    chosen = staircase_steps(metrics, steps)
+    assert len(set(chosen)) == len(chosen) == min(12, len(steps))
+    assert set(chosen) >= set(phase_steps(metrics, steps))
+    for phase in ("1", "2b", "3"):
+        assert (phases[chosen] == phase).sum() >= min(4, (phases == phase).sum())
 
 
 def test_only_candidates_are_picked():

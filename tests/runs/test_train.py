@@ -8,8 +8,7 @@ import pandas as pd
 import pytest
 
 import citc_jax
-from citc_jax import UserError
-from citc_jax import pacing
+from citc_jax import UserError, pacing
 from citc_jax.runs.backend import shapes_of
 from citc_jax.runs.checkpoints import Checkpoints
 from citc_jax.runs.folder import RunFolder

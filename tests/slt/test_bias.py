@@ -93,7 +93,9 @@ def test_a_sound_network_with_kinks_and_batches_is_ok():
     x, centre = rng.normal(size=(1000, 4)), [rng.normal(size=(4, 8)) / 2, rng.normal(size=8) / 3]
 
     def loss(w, batch):
-        return jnp.mean((jax.nn.relu(batch @ w[0]) @ w[1] - jax.nn.relu(batch @ centre[0]) @ centre[1]) ** 2)
+        return jnp.mean(
+            (jax.nn.relu(batch @ w[0]) @ w[1] - jax.nn.relu(batch @ centre[0]) @ centre[1]) ** 2
+        )
 
     options = {"centre": centre, "data": x, "batch_size": 32}
     plain = estimate(loss, slt.SGLD(30, 100, 3e-4), **options)

@@ -9,8 +9,8 @@ from jax.tree_util import Partial
 from scipy import integrate
 
 from citc_jax import slt
-from citc_jax.parallel import Layout, mesh_of
 from citc_jax.pacing import quiet_pacer
+from citc_jax.parallel import Layout, mesh_of
 from citc_jax.slt import driver
 from citc_jax.slt.driver import Ensemble, Walk
 from citc_jax.slt.samplers.langevin import PSGLDState

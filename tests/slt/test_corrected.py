@@ -43,7 +43,7 @@ def test_a_wrong_and_noisy_gradient_leaves_the_chains_exact(nbeta):
     sampler = slt.CorrectedLangevin(nbeta, 1, gaussian_pairs=0)
     options = {"takes_key": True, "exact_loss": BOWL.loss, "steps": 6000}
     chains = slt.sample(skewed_and_noisy, BOWL.centre, sampler, **options)
-    assert chains.traces["batches"][:, -1].any(), "the noisy gradient was not used"
+    assert chains.traces["gradient_batches"][:, -1].any(), "the noisy gradient was not used"
     assert_right(chains.llc(500), BOWL.expected(nbeta), 0.02)
 
 
@@ -52,14 +52,14 @@ def test_batches_serve_while_they_are_the_better_buy(nbeta, exact_gradient):
     sampler = slt.CorrectedLangevin(nbeta, 10)
     chains = slt.sample(squared_error, FIT, sampler, data=(X, Y), batch_size=32, tolerance=0.03)
     assert_right(chains.llc(), np.sum(nbeta * CURVATURES / (nbeta * CURVATURES + 10)) / 2, 0.03)
-    assert (chains.traces["batches"][:, -1] == 0).tolist() == [exact_gradient] * 4
+    assert (chains.traces["gradient_batches"][:, -1] == 0).tolist() == [exact_gradient] * 4
 
 
 def test_all_is_frozen_before_draws_count():
     chains = slt.sample(BOWL.loss, BOWL.centre, slt.CorrectedLangevin(1e4, 1), steps=400)
     result = chains.llc(burn_in=0)
     assert 4 <= result.burn_in <= 200
-    for name in ("step_size", "interval", "batches"):
+    for name in ("step_size", "test_interval", "gradient_batches"):
         assert np.ptp(chains.traces[name][:, result.burn_in :], axis=1).max() == 0
     assert 0.6 < result.acceptance < 0.97
 
@@ -93,10 +93,12 @@ def test_extended_chains_equal_unbroken_ones_and_a_fifth_chain_leaves_four_alone
         return slt.sample(BOWL.loss, BOWL.centre, slt.CorrectedLangevin(3, 1), **options)
 
     whole = sample(steps=100)
-    assert sample(steps=30).extend(70).llc() == whole.llc()._replace(bias=pytest.approx(np.nan, nan_ok=True))
+    assert str(sample(steps=30).extend(70).llc()) == str(whole.llc())
     more = sample(steps=100, chains=5)
     chex.assert_trees_all_close(more.pairs[:4], whole.pairs, rtol=1e-5)
-    chex.assert_trees_all_close(more.traces["loss"][:4, :10], whole.traces["loss"][:, :10], rtol=1e-3)
+    chex.assert_trees_all_close(
+        more.traces["loss"][:4, :10], whole.traces["loss"][:, :10], rtol=1e-3
+    )
 
 
 def test_an_estimate_of_nothing_gives_up_early():
@@ -114,7 +116,9 @@ def test_gaussian_draws_on_a_plateau_do_not_outvote_chains_in_the_well():
     result = slt.sample(well, np.zeros(6), slt.CorrectedLangevin(60, 1), tolerance=0.05).llc()
     radius = np.linspace(0, 8, 100_001)
     energy = 60 * (1 - np.exp(-50 * radius**2))
-    assert_right(result, np.average(energy, weights=radius**5 * np.exp(-energy - radius**2 / 2)), 0.05)
+    assert_right(
+        result, np.average(energy, weights=radius**5 * np.exp(-energy - radius**2 / 2)), 0.05
+    )
 
 
 def two_layers(w):

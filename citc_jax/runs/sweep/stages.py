@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
 from citc_jax.errors import BusyError, UserError
+from citc_jax.pacing import Pacer
 from citc_jax.runs.estimate import estimate
 from citc_jax.runs.group import Group
 from citc_jax.runs.loop import train_runs
 from citc_jax.runs.notes import FAILED, clear_failure, write_failure
-from citc_jax.pacing import Pacer
 from citc_jax.runs.sweep.boards import Board, refresh_board
 from citc_jax.runs.sweep.manifest import Estimation
 from citc_jax.runs.sweep.plan import Run

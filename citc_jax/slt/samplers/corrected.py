@@ -70,10 +70,10 @@ class CorrectedLangevin(NamedTuple):
         recorded = state.draw | {
             "acceptance": chance,
             "step_size": tuning.time**2 / tuning.mass.mean(),
-            "interval": tuning.interval,
-            "batches": tuning.batches,
-            "cost": move_cost(tuning.interval, tuning.batches, target),
-            "tuning": tuning.active,
+            "test_interval": tuning.interval,
+            "gradient_batches": tuning.batches,
+            "step_cost": move_cost(tuning.interval, tuning.batches, target),
+            "still_tuning": tuning.active,
         }
         return CorrectedState(position, draw, _either(tuning.active, tuned, tuning)), recorded
 
@@ -123,7 +123,7 @@ class CorrectedLangevin(NamedTuple):
         """nβ × the mean of `batches` estimates of the gradient, or × the exact one."""
 
         def exact_force(_: ArrayLike, at: jax.Array) -> jax.Array:
-            return self.nbeta * target.evaluate(jax.random.clone(key), at)[1]
+            return target.evaluate(jax.random.clone(key), at)[1] * self.nbeta
 
         def add_batch(index: jax.Array, total: Probe) -> Probe:
             force = self.nbeta * target.cheap_gradient(jax.random.fold_in(key, index), position)

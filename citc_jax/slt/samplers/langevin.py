@@ -31,7 +31,7 @@ class SGLD(NamedTuple):
         loss_key, noise_key = jax.random.split(key)
         draw, g = target.evaluate(loss_key, state.position)
         position, heat = _move(noise_key, state.position, g, self.step_size, self, target)
-        return SGLDState(position), draw | {"heat": heat}
+        return SGLDState(position), draw | {"step_heat": heat}
 
 
 class PSGLDState(NamedTuple):
@@ -65,10 +65,10 @@ class PSGLD(NamedTuple):
         # The step that led here, in the weights that the loss depends on most.
         shares = state.mean_square + jnp.finfo(g.dtype).tiny ** 0.5
         typical = jnp.average(self._size(state.mean_square), weights=shares)
-        return PSGLDState(position, mean_square), draw | {"heat": heat, "step_size": typical}
+        return PSGLDState(position, mean_square), draw | {"step_heat": heat, "step_size": typical}
 
     def _size(self, mean_square: jax.Array) -> jax.Array:
-        return self.step_size / (jnp.sqrt(mean_square) + self.damping)
+        return jnp.divide(self.step_size, jnp.sqrt(mean_square) + self.damping)
 
 
 def _move(

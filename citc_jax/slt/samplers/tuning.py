@@ -51,7 +51,7 @@ def first_tuning(
     localization: ArrayLike, step_size: ArrayLike, max_interval: ArrayLike, target: Target
 ) -> Tuning:
     zero = jnp.zeros((), target.origin.dtype)
-    one, mass = zero + 1, jnp.where(localization > 0, localization, zero + 1)
+    one, mass = zero + 1, jnp.where(jnp.greater(localization, 0), localization, zero + 1)
     time = jnp.minimum(jnp.sqrt(step_size * mass), QUARTER_TURN)
     return Tuning(
         mass=jnp.full_like(target.origin, mass),
@@ -81,7 +81,7 @@ def retune(
     Tuning ends after a few such reversals, and after more where the steps are short.
     """
 
-    def averaged(mean: jax.Array, new: jax.Array) -> jax.Array:
+    def averaged(mean: jax.Array, new: ArrayLike) -> jax.Array:
         """Later values count for more, so the start is soon forgotten."""
         return jnp.where(jnp.isfinite(new), mean + 2 / (old.steps + 2.5) * (new - mean), mean)
 

@@ -23,8 +23,8 @@ from experiments import kills
 from tests.helpers import citc, contents, interrupt_after
 
 SHORT = {"steps": 10, "checkpoints": [10]}
-GRID = {"preset": "smoke", "seeds": "0-2", **SHORT}
-FLAGS = ["--preset=smoke", "--seeds=0-2", "--steps=10", "--checkpoints=10"]
+GRID = {"preset": "smoke", "seeds": "0-2", "chain_steps": 20, **SHORT}
+FLAGS = ["--preset=smoke", "--seeds=0-2", "--steps=10", "--checkpoints=10", "--chain_steps=20"]
 FIRST = "alpha0.4_gamma0.9_seed0"
 
 
@@ -159,7 +159,7 @@ def test_a_dry_run_times_the_work_and_writes_nothing(tmp_path, monkeypatch):
     monkeypatch.setattr(forecast.Sampling, "seconds_a_step", lambda *_: 1.0)
     citc_jax.sweep(tmp_path / "new", **GRID, dry_run=True, show=lines.append)
     turns = 3 * 10 // group.Group(preset_settings("smoke"), 3).width
-    assert lines[-1].startswith(f"time: about 0:{turns + 1}:00")  # And 3 chains of 20 steps.
+    assert lines[-1].startswith(f"time: about 0:{turns + 1}:00")  # And 3 estimates of 20 steps.
     assert not list(tmp_path.iterdir())
 
 
