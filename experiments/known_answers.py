@@ -29,6 +29,8 @@ NETWORKS = [  # widths, rank
     ((200, 160, 180, 220), 20),
 ]
 RATIOS = [10**power for power in range(1, 7)]  # nβ ÷ localization
+FROZEN, FROZEN_PAIRS = 10**9, 500_000
+"""A last ratio for the tiny problems, which only a great many Gaussian draws can reach."""
 TINY, LARGE = 3, 5000  # weights
 SHOWN = ("llc", "stderr", "verdict", "r_hat", "ess", "acceptance", "distance")
 
@@ -41,6 +43,9 @@ def problems() -> list[known.Problem]:
 def estimate(problem: known.Problem, ratio: float, steps: int, chains: int) -> slt.LLC:
     """A high acceptance rate keeps steps short enough for a singularity's narrow arms."""
     nbeta = ratio * problem.localization
+    if ratio == FROZEN:
+        drawing = slt.CorrectedLangevin(nbeta, problem.localization, gaussian_pairs=FROZEN_PAIRS)
+        return slt.sample(problem.loss, problem.centre, drawing, steps=steps, chains=chains).llc()
     sampler = slt.Metropolis(
         nbeta,
         problem.localization,
@@ -54,6 +59,7 @@ def estimate(problem: known.Problem, ratio: float, steps: int, chains: int) -> s
 def measure(problem: known.Problem, ratio: int, effort: int = 1) -> dict[str, Any]:
     """A row of results. The chains' number and length depend on the problem's size alone."""
     steps = effort * int(np.clip(10**7 // problem.size, 4000, 50_000))
+    steps = 4000 if ratio == FROZEN else steps
     chains = 16 if problem.size <= TINY else 4 if problem.size >= LARGE else 8
     expected = problem.expected(ratio) if problem.expected else math.nan
     result = estimate(problem, ratio, steps, chains)._asdict()
@@ -74,6 +80,8 @@ def climb(problem: known.Problem) -> Iterator[dict[str, Any]]:
         if row["verdict"] != "ok":
             yield facts | measure(problem, ratio, effort=4)
             return
+    if problem.size <= TINY:
+        yield facts | measure(problem, FROZEN)
 
 
 def tables(rows: pd.DataFrame) -> Iterator[str]:
@@ -81,7 +89,9 @@ def tables(rows: pd.DataFrame) -> Iterator[str]:
     problems = [own.to_dict("records") for _, own in rows.groupby("problem", sort=False)]
     header = ["problem", "weights", "λ", "m", "ratio", "estimate", "error", "perfect", "by volume"]
     yield _markdown(header, [_headline(own) for own in problems])
-    yield _markdown(["problem", "λ", *map(_power, RATIOS)], [_ladder(own) for own in problems])
+    yield _markdown(
+        ["problem", "λ", *map(_power, [*RATIOS, FROZEN])], [_ladder(own) for own in problems]
+    )
 
 
 def _headline(rows: list[dict]) -> list[str]:
@@ -100,7 +110,8 @@ def _headline(rows: list[dict]) -> list[str]:
 
 
 def _ladder(rows: list[dict]) -> list[str]:
-    cells = (", then ".join(_rung(row) for row in rows if row["ratio"] == x) for x in RATIOS)
+    ratios = [*RATIOS, FROZEN]
+    cells = (", then ".join(_rung(row) for row in rows if row["ratio"] == x) for x in ratios)
     return [rows[0]["problem"], f"{rows[0]['truth']:g}", *cells]
 
 

@@ -122,7 +122,7 @@ COMMANDS = {
             **ONE_IN_EACH,
             "weights": Flag(str, "Weights files, with commas, in place of a run.", words),
             "out": Flag(str, "With --weights: the folder for the results. [runs/calibration]"),
-            **{f"{n}s": Flag(str, f"Values, with commas. [¼, 1 and 4 times {n}]") for n in AXES},
+            **{f"{n}s": Flag(str, f"Values, with commas. [½, 1 and 2 times {n}]") for n in AXES},
             **PRESET,
             **DEVICE,
         },

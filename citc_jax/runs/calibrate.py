@@ -19,7 +19,7 @@ from citc_jax.runs.study import Choice, chosen_steps
 from citc_jax.runs.traces import ChainStore, paced_chains
 from citc_jax.runs.weights import load_weights, weights_and_settings
 
-FACTORS = (0.25, 1, 4)
+FACTORS = (0.5, 1, 2)
 """An axis that is not given takes these multiples of the setting."""
 MAX_CHAINS = 1024
 """At one checkpoint, over the whole grid."""

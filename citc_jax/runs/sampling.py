@@ -29,6 +29,8 @@ SMALLEST_LLC, SMALLEST_EXCESS = 0.5, 1e-3
 """Under both, uncorrected chains have changed nothing that matters: "lost in noise"."""
 LEAST_CHAIN_COST, LEAST_CHAIN_ROWS = 18, 200_000
 """Beside Gaussian draws, a chain may spend this many exact regrets, or passes of the network."""
+MOST_CHAIN_COST, MOST_CHAIN_ROWS = 20_000, 25_000_000
+"""Likewise, the most that it may spend to meet the default tolerance."""
 USUAL_PAIRS, USUAL_STEPS = 400, 2000
 """An estimate at the default tolerance takes about this many pairs, or plain steps a chain."""
 PUBLISHED_DOUBT = "published chains are uncorrected, and their gradient is not the regret's"
@@ -61,8 +63,9 @@ class Sampling:
         )
         rows = exact_rows(self.task) if self.exact else estimator.chosen_rows(self.task)
         least_cost = max(LEAST_CHAIN_COST, LEAST_CHAIN_ROWS // rows)
+        most_cost = max(MOST_CHAIN_COST, MOST_CHAIN_ROWS // rows)
         self.stopping = Stopping(
-            settings.fixed_steps, settings.tolerance, settings.dropped, least_cost
+            settings.fixed_steps, settings.tolerance, settings.dropped, least_cost, most_cost
         )
         self.estimator, self.layout = estimator.for_chains(self.task, settings.chains, rows)
 
@@ -83,7 +86,7 @@ class Sampling:
             centre_loss=float(average_over(task.goals, by_goal)),
             nbeta=math.nan,
             generic_loss=float(generic_regret(self.task)),
-            largest=target.size / 2 * self._cooling,
+            largest=int(target.size) / 2 * self._cooling,
             smallest=0 if self.sampler.is_corrected else floor,
             uncheckable="" if self.exact else PUBLISHED_DOUBT,
         )

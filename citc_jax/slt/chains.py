@@ -14,7 +14,7 @@ from citc_jax.errors import UserError, require_count
 from citc_jax.pacing import Pacer, quiet_pacer
 from citc_jax.slt.bias import unexplained_rise
 from citc_jax.slt.driver import MAX_BLOCK, UNUSED_NUMBER, Ensemble, Traces, Walk
-from citc_jax.slt.evidence import Evidence, Scale
+from citc_jax.slt.evidence import NO_PAIRS, Evidence, Scale
 from citc_jax.slt.llc import LLC, summarise
 from citc_jax.slt.reweighting import Reweighted, resample, reweight
 from citc_jax.slt.samplers.corrected import CorrectedLangevin
@@ -129,7 +129,8 @@ class Chains:
 
     def reweighted(self, nbeta: float) -> Reweighted:
         """What the Gaussian draws alone give, at any nβ."""
-        return reweight(self.pairs.astype(float) - self.scale.centre_loss, nbeta)
+        pairs = self.pairs if self.pools_draws else NO_PAIRS
+        return reweight(pairs.astype(float) - self.scale.centre_loss, nbeta)
 
     def run(
         self, stopping: Stopping, pacer: Pacer | None = None, listener: Listener | None = None

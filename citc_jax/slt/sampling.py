@@ -137,7 +137,7 @@ def prepare_chains(
     layout = spread(chains, jax.local_devices(), _group(target.origin.size, convolves))
     return Chains.at_centre(
         Ensemble(jax.random.key(seed), sampler, target, chains, layout),
-        Scale(float(draw["loss"]), math.nan, generic_loss, largest=target.size / 2),
+        Scale(float(draw["loss"]), math.nan, generic_loss, largest=int(target.size) / 2),
         audits_gradient=True,
         draw_size=sum(x.size for x in draw.values()),
     )

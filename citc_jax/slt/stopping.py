@@ -11,8 +11,8 @@ from citc_jax.slt.evidence import Evidence
 from citc_jax.slt.reweighting import Reweighted
 from citc_jax.slt.verdict import MIN_ESS, MIN_KEPT_STEPS, Doubt, doubts
 
-LIMIT = 40
-"""A chain that tunes itself takes at most this ÷ tolerance² steps, and as many Gaussian pairs."""
+LIMIT = 4000
+"""The most steps of a chain that tunes itself, and Gaussian pairs, at a tolerance of 0.1."""
 PLAIN_STEPS = 5
 """The limit's factor for the other samplers, whose step is a single gradient."""
 FIRST_STEPS, FIRST_PLAIN_STEPS = 6, 500
@@ -39,6 +39,7 @@ class Stopping(NamedTuple):
     tolerance: float | None = None  # the standard error to reach, as a share of the estimate
     burn_in: int | float = 0.5  # in steps, or as a share of them
     least_cost: float = 1000  # in exact losses: what a chain may spend, even as the worse buy
+    most_cost: float = math.inf  # likewise, the most, at a tolerance of 0.1 or more
 
     def dropped(self, steps: int) -> int:
         return self.burn_in if isinstance(self.burn_in, int) else int(self.burn_in * steps + 1e-9)
@@ -55,7 +56,7 @@ class Stopping(NamedTuple):
         if self.tolerance is None:
             return None
         verdicts = {doubt.verdict for doubt in doubts(evidence)}
-        if "diverged" in verdicts:
+        if "diverged" in verdicts or self._is_spent(evidence):
             return None
         limit, draws_lead = self._limit(evidence), _draws_lead(evidence)
         untried = max(evidence.tuned_at + MIN_DRAWS - length.steps, 0)
@@ -85,8 +86,7 @@ class Stopping(NamedTuple):
         if self.tolerance and len(evidence.energies):
             share = evidence.stderr / max(abs(evidence.llc), 1e-300)
             if share > self.tolerance:
-                limit = self._limit(evidence)
-                note = f"the error is {share:.1%}, and {limit:,} steps do not meet the tolerance"
+                note = f"the error is {share:.1%}, and the tolerance cannot be met within the limit"
                 yield Doubt("unconverged", note)
 
     def _affordable_steps(self, evidence: Evidence, pairs: int) -> int:
@@ -103,10 +103,17 @@ class Stopping(NamedTuple):
         return (error / (self.tolerance * llc)) ** 2 if error > 0 and llc > 0 else 0.0
 
     def _limit(self, evidence: Evidence) -> int:
-        assert self.tolerance
         factor = 1 if "still_tuning" in evidence.traces else PLAIN_STEPS
-        steps = factor * LIMIT / min(self.tolerance, 0.1) ** 2
-        return min(round(steps), MAX_STEPS) + self.dropped(0)
+        return min(round(factor * LIMIT * self._effort), MAX_STEPS) + self.dropped(0)
+
+    def _is_spent(self, evidence: Evidence) -> bool:
+        costs = "step_cost" in evidence.traces
+        return costs and _costs(evidence).sum() >= self.most_cost * self._effort
+
+    @property
+    def _effort(self) -> float:
+        """A limit's factor for a tighter tolerance."""
+        return (0.1 / min(self.tolerance or 0.1, 0.1)) ** 2
 
 
 def _promising(gaussian: Reweighted) -> bool:
