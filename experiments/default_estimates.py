@@ -6,7 +6,6 @@ STUDY is `demo_staircases`, `held_out`, `references` or `coverage`. FOLDER keeps
 """
 
 import sys
-import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -26,7 +25,7 @@ HELD_OUT: dict[str, dict[str, Any]] = {
     "grid 10": DEMO | {"grid_size": 10, "num_envs": 2400},
     "mlp": DEMO | {"network": "mlp"},
     "silu": DEMO | {"activation": "silu"},
-    "relative": DEMO | {"localization_scale": "relative"},
+    "relative": DEMO | {"localization_scale": "relative", "seed": 9},
     "mazes": DEMO | {"network": "mlp", "wall_density": 0.25, "levels": 64, "num_envs": 600},
     "own network": SMALL | {"grid_size": 6, "network": own_network.SmallNet()},
     "own world": SMALL | {"world": own_world.Corridor()},
@@ -54,12 +53,11 @@ REFERENCE_COLUMNS = ["reference", "reference_stderr", "reference_energy", "refer
 
 
 def trained_and_estimated(run: Path, checkpoints: str, **settings: Any) -> Rows:
-    """The seconds include compiling, and are 0 for estimates that were already stored."""
     phases = citc_jax.train(run, **settings).set_index("step")["phase"]
     own = {name: x for name, x in settings.items() if not isinstance(x, str | int | float)}
-    start, table = time.perf_counter(), citc_jax.estimate(run, checkpoints, **own)
-    table = table.assign(phase=table["step"].map(phases), run_seconds=time.perf_counter() - start)
-    shown = ["step", "phase", "llc_regret", "nbeta", "localization", *FIGURES, "run_seconds"]
+    table = citc_jax.estimate(run, checkpoints, **own)
+    table = table.assign(phase=table["step"].map(phases))
+    shown = ["step", "phase", "llc_regret", "nbeta", "localization", *FIGURES]
     yield from table[shown].to_dict("records")
 
 

@@ -29,9 +29,10 @@ NETWORKS = [  # widths, rank
     ((200, 160, 180, 220), 20),
 ]
 RATIOS = [10**power for power in range(1, 7)]  # nβ ÷ localization
-FROZEN, FROZEN_PAIRS = 10**9, 500_000
-"""A last ratio for the tiny problems, which only a great many Gaussian draws can reach."""
-TINY, LARGE = 3, 5000  # weights
+MAX_WORK = 2 * 10**8
+"""The most that a ratio times the number of weights may be."""
+TINY, FROZEN = 3, 10**9
+"""Problems of up to this many weights get a last ratio, with a great many Gaussian draws."""
 SHOWN = ("llc", "stderr", "verdict", "r_hat", "ess", "acceptance", "distance")
 
 
@@ -40,48 +41,29 @@ def problems() -> list[known.Problem]:
     return [*quadratics, *known.polynomials(), *(known.deep_linear(*net) for net in NETWORKS)]
 
 
-def estimate(problem: known.Problem, ratio: float, steps: int, chains: int) -> slt.LLC:
-    """A high acceptance rate keeps steps short enough for a singularity's narrow arms."""
-    nbeta = ratio * problem.localization
+def measure(problem: known.Problem, ratio: int) -> dict[str, Any]:
+    """A row of results, from the default sampler with its default settings."""
+    sampler = slt.CorrectedLangevin(ratio * problem.localization, problem.localization)
+    options: dict[str, Any] = {"tolerance": 0.02}
     if ratio == FROZEN:
-        drawing = slt.CorrectedLangevin(nbeta, problem.localization, gaussian_pairs=FROZEN_PAIRS)
-        return slt.sample(problem.loss, problem.centre, drawing, steps=steps, chains=chains).llc()
-    sampler = slt.Metropolis(
-        nbeta,
-        problem.localization,
-        step_size=1 / nbeta,
-        tuning_steps=steps // 4,
-        acceptance=0.99,
-    )
-    return slt.sample(problem.loss, problem.centre, sampler, steps=steps, chains=chains).llc()
-
-
-def measure(problem: known.Problem, ratio: int, effort: int = 1) -> dict[str, Any]:
-    """A row of results. The chains' number and length depend on the problem's size alone."""
-    steps = effort * int(np.clip(10**7 // problem.size, 4000, 50_000))
-    steps = 4000 if ratio == FROZEN else steps
-    chains = 16 if problem.size <= TINY else 4 if problem.size >= LARGE else 8
-    expected = problem.expected(ratio) if problem.expected else math.nan
-    result = estimate(problem, ratio, steps, chains)._asdict()
-    settings = {"chains": chains, "steps": steps, "ratio": ratio, "expected": expected}
-    return settings | {key: result[key] for key in SHOWN}
+        sampler, options = sampler._replace(gaussian_pairs=500_000), {"steps": 4000, "chains": 16}
+    chains = slt.sample(problem.loss, problem.centre, sampler, **options)
+    expected, result = problem.expected(ratio) if problem.expected else math.nan, chains.llc()
+    settings = {"steps": chains.steps, "ratio": ratio, "expected": expected}
+    return settings | {key: getattr(result, key) for key in SHOWN}
 
 
 def climb(problem: known.Problem) -> Iterator[dict[str, Any]]:
-    """A row for each ratio. The first that is not `ok` gets a longer try, and is the last."""
+    """A row for each ratio."""
     facts = {"problem": problem.name, "weights": problem.size, "truth": problem.llc}
     facts |= {"multiplicity": problem.multiplicity, "localization": problem.localization}
     facts |= {"volume": math.nan, "volume_error": math.nan}
     if problem.size <= TINY:
         volume = slt.volume_scaling(problem.loss, problem.centre)
         facts |= {"volume": volume.llc, "volume_error": volume.error}
-    for ratio in RATIOS:
-        yield facts | (row := measure(problem, ratio))
-        if row["verdict"] != "ok":
-            yield facts | measure(problem, ratio, effort=4)
-            return
-    if problem.size <= TINY:
-        yield facts | measure(problem, FROZEN)
+    ratios = [ratio for ratio in RATIOS if ratio * problem.size <= MAX_WORK]
+    for ratio in ratios + [FROZEN] * (problem.size <= TINY):
+        yield facts | measure(problem, ratio)
 
 
 def tables(rows: pd.DataFrame) -> Iterator[str]:
@@ -111,7 +93,7 @@ def _headline(rows: list[dict]) -> list[str]:
 
 def _ladder(rows: list[dict]) -> list[str]:
     ratios = [*RATIOS, FROZEN]
-    cells = (", then ".join(_rung(row) for row in rows if row["ratio"] == x) for x in ratios)
+    cells = ("".join(_rung(row) for row in rows if row["ratio"] == x) for x in ratios)
     return [rows[0]["problem"], f"{rows[0]['truth']:g}", *cells]
 
 

@@ -8,8 +8,8 @@ STEP_SIZES = {"corrected": 1.0, "metropolis": 1e-6, "psgld": 1e-6, "sgld": 1e-6}
 TOLERANCE = 0.1
 PAPER_CELLS, FEWEST_CELLS = 121, 36
 """Of the floor: the paper's room, and the demo's."""
-MEAN_SQUARE_WEIGHT = 0.04**2
-"""In the paper's network. It turns an absolute localization into a relative one that is as wide."""
+RELATIVE_FACTOR = 0.0064
+"""From an absolute localization to a relative one that gives about the same estimates."""
 OF_PROTOCOL = ("sampler", "sampler_options", "nbeta", "localization")
 """The settings that a change of protocol opens again, unless they are given with it."""
 OF_PUBLISHED = ("chain_steps", "step_size", "llc_noise")
@@ -30,7 +30,7 @@ def protocol_defaults(protocol: str, cells: int, scale: str) -> dict[str, Any]:
         nbeta, localization = round(15.625 / size, 3), round(3200 * size, 0)
         values = {"sampler": "corrected", "llc_noise": "independent"}
     if scale == "relative":
-        localization = round(localization * MEAN_SQUARE_WEIGHT, 6)
+        localization = round(localization * RELATIVE_FACTOR, 6)
     return {"nbeta": nbeta, "localization": localization, **values}
 
 

@@ -8,9 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import integrate
 
-from citc_jax import UserError
+from citc_jax import UserError, slt
 from citc_jax.slt import known
-from experiments.known_answers import estimate, tables
+from experiments.known_answers import measure, tables
 
 POLYNOMIALS = {problem.name: problem for problem in known.polynomials()}
 SAMPLED = ("x²y⁴", "(y − x²)² + (z − xy)²", "x²y²(x + y)²")
@@ -93,15 +93,15 @@ def test_quadrature_tends_to_the_stated_llc_as_the_multiplicity_predicts(name):
     ids=lambda problem: problem.name,
 )
 def test_chains_give_the_exact_value_at_a_finite_nbeta(problem):
-    result = estimate(problem, ratio=100, steps=20_000, chains=16)
-    assert result.verdict == "ok"
-    assert abs(result.llc - problem.expected(100)) < 4 * result.stderr < 0.1 * result.llc
+    row = measure(problem, ratio=100)
+    assert row["verdict"] == "ok"
+    assert abs(row["llc"] - problem.expected(100)) < 4 * row["stderr"] < 0.1 * row["llc"]
 
 
 def test_a_deep_linear_network_is_within_a_tenth_of_aoyagis_formula():
     problem = known.deep_linear((6, 5, 4, 5, 6), 2)
-    result = estimate(problem, ratio=1000, steps=16_000, chains=8)
-    assert (result.llc, result.verdict) == (pytest.approx(problem.llc, rel=0.1), "ok")
+    row = measure(problem, ratio=10_000)
+    assert (row["llc"], row["verdict"]) == (pytest.approx(problem.llc, rel=0.1), "ok")
 
 
 def test_the_page_shows_the_recorded_results():
@@ -110,3 +110,15 @@ def test_the_page_shows_the_recorded_results():
     headlines, ladders = tables(pd.read_csv(root / "experiments/results/known_answers.csv"))
     assert headlines in page
     assert ladders in page
+
+
+@pytest.mark.parametrize(
+    ("widths", "rank", "steps"), [((6, 5, 4, 5, 6), 2, 50_000), ((10, 10, 10, 10), 3, 33_333)]
+)
+def test_chains_that_have_not_left_the_singular_point_are_not_ok(widths, rank, steps):
+    problem = known.deep_linear(widths, rank)
+    nbeta = 1e6 * problem.localization
+    sampler = slt.Metropolis(nbeta, problem.localization, 1 / nbeta, steps // 4, acceptance=0.99)
+    result = slt.sample(problem.loss, problem.centre, sampler, steps=steps, chains=8).llc()
+    assert result.llc < 0.95 * problem.llc
+    assert result.verdict == "unconverged"

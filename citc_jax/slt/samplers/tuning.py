@@ -78,7 +78,8 @@ def retune(
     """After a move that began with `probe`, had `chance` to pass, and left the chain at `offset`.
 
     The step size follows Kesten's rule: its gain falls each time that its error changes sign.
-    Tuning ends after a few such reversals, and after more where the steps are short.
+    Tuning ends after a few such reversals, and after more where the steps are short or the
+    preconditioner has much to learn. None counts while the chain is still spreading out.
     """
 
     def averaged(mean: jax.Array, new: ArrayLike) -> jax.Array:
@@ -93,9 +94,13 @@ def retune(
     wanted = jnp.maximum(acceptance * old.expected, jnp.minimum(acceptance, MIN_ACCEPTANCE))
     error = chance - wanted
     change = error / jnp.sqrt(wanted * (1.01 - wanted)) * 0.7 / (1 + old.reversals / 2)
-    time = jnp.minimum(old.time * jnp.exp(change), QUARTER_TURN)
-    reversals = old.reversals + ((error * old.error < 0) | (time == QUARTER_TURN))
-    needed = 4 + 3 * jnp.log2(QUARTER_TURN / time)
+    stiffness = jnp.clip(jnp.floor(jnp.log2(mass.mean() / localization)), 0, 6)
+    # Where the kicks do the turning, and not the localization, one is too coarse for a move.
+    longest = jnp.where(stiffness > 0, QUARTER_TURN / 2, QUARTER_TURN)
+    time = jnp.minimum(old.time * jnp.exp(change), longest)
+    is_spreading = spread > (1 + 0.5 / (old.steps + 2.5)) * jnp.maximum(old.spread, 2)
+    reversals = old.reversals + (((error * old.error < 0) | (time == longest)) & ~is_spreading)
+    needed = 4 + 3 * jnp.log2(QUARTER_TURN / time) + 5 * stiffness
 
     interval = _interval(time, spread, max_interval)
     batches, trust, expected = _best_buy(time, interval, signal, noise, target)
