@@ -55,11 +55,13 @@ def staircase_steps(metrics: pd.DataFrame, candidates: Sequence[int]) -> list[in
     """`phase_steps`, and more up to `STAIRCASE_POINTS`.
 
     The phases take turns, each from its middle outwards, since at its edges training is still
-    under way. If they run out, the rest are the latest checkpoints.
+    under way. The last phase sits out the first turns, since it is short and its estimates cost the
+    most. If the phases run out, the rest are the latest checkpoints.
     """
     chosen, labels = phase_steps(metrics, candidates), metrics.set_index("step")["phase"]
     later = [step for step in candidates if step > 0]
-    for fraction, phase in itertools.product(_MIDDLE_FIRST, PHASES):
+    turns = [*itertools.product(_MIDDLE_FIRST[:3], PHASES[:-1])]
+    for fraction, phase in [*turns, *itertools.product(_MIDDLE_FIRST, PHASES)]:
         own = [step for step in later if labels.get(step) == phase]
         if left := [step for step in own if step not in chosen]:
             middle = math.log(own[0]) + fraction * math.log(own[-1] / own[0])

@@ -14,6 +14,7 @@ from citc_jax.slt.reweighting import Reweighted, reweight
 
 MIN_TRUSTED_CHAINS = 4
 """Fewer often agree by luck, so their error is at least what the effective sample size gives."""
+MIN_KEPT_STEPS = 25
 BLOWN_UP = 20
 """A chain has diverged if three quarters of its draws pass this many times the largest LLC."""
 MIN_HEADROOM = 0.05
@@ -115,12 +116,19 @@ class Evidence:
         variance = max(self.energies.var(), self.gaussian.variance * self.gaussian.is_usable)
         return float(np.fmax(spread, math.sqrt(variance / self.mixing.ess)))
 
+    @property
+    def has_measured_chains(self) -> bool:
+        return self.chain_stderr > 0 and self.mixing.ess > 0 and self.tuned_at <= self.burn_in
+
     @cached_property
     def gaussian_share(self) -> float:
-        """The Gaussian draws' weight in the estimate, which goes by their precision."""
+        """The Gaussian draws' weight in the estimate, which goes by their precision.
+
+        Short chains get none: their error is too uncertain, and pooling them understates the whole.
+        """
         if self.pairs is None or not self.gaussian.is_usable:
             return 0.0
-        if not (self.chain_stderr > 0 and self.mixing.ess > 0) or self.tuned_at > self.burn_in:
+        if not self.has_measured_chains or self.energies.shape[1] < MIN_KEPT_STEPS:
             return 1.0
         return self.chain_stderr**2 / (self.chain_stderr**2 + self.gaussian.stderr**2)
 

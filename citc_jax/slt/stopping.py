@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from citc_jax.slt.diagnostics import MIN_DRAWS
-from citc_jax.slt.evidence import Evidence
+from citc_jax.slt.evidence import MIN_KEPT_STEPS, Evidence
 from citc_jax.slt.reweighting import Reweighted
-from citc_jax.slt.verdict import MIN_ESS, MIN_KEPT_STEPS, Doubt, doubts
+from citc_jax.slt.verdict import MIN_ESS, Doubt, doubts
 
 LIMIT = 4000
 """The most steps of a chain that tunes itself, and Gaussian pairs, at a tolerance of 0.1."""

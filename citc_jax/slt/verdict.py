@@ -8,13 +8,12 @@ import numpy as np
 
 from citc_jax.slt.bias import estimate_bias
 from citc_jax.slt.diagnostics import drift_between_halves
-from citc_jax.slt.evidence import Evidence
+from citc_jax.slt.evidence import MIN_KEPT_STEPS, Evidence
 
 MAX_ERROR = 0.1
 """The share of the LLC that a bias, a drift or rounding may come to."""
 MAX_R_HAT = 1.1
 MIN_ESS = 50
-MIN_KEPT_STEPS = 25
 MAX_GROWTH = 1.05
 """Of the distance from w*, between the halves of the kept draws. Free diffusion gives over 1.18."""
 MAX_DISAGREEMENT = 4
@@ -88,7 +87,7 @@ def _of_bias(evidence: Evidence) -> Iterator[Doubt]:
 
 def _agreement(evidence: Evidence) -> Iterator[tuple[bool, str]]:
     """Whether each check fails, and its note. Gaussian draws that lead need only the first."""
-    if 0 < evidence.gaussian_share < 1:
+    if evidence.gaussian_share and evidence.has_measured_chains:
         by_chains, draws = evidence.energies.mean(), evidence.gaussian
         error = math.hypot(evidence.chain_stderr, draws.stderr)
         note = f"the chains give {by_chains:.3g}, and Gaussian draws {draws.llc:.3g}"

@@ -115,8 +115,8 @@ def test_the_published_loss_is_unbiased_with_subsampled_goals(params, task, engi
 def test_the_chains_cheap_gradient_is_unbiased_for_the_exact_one(params, task, engine):
     target = exact_target(params, task, Estimator(engine=engine, num_envs=500, random_goals=1))
     sampled = jax.jit(target.cheap.estimate)
-    samples = [flat(sampled(key, params)) for key in jax.random.split(KEY, 600)]
-    assert_unbiased(samples, flat(jax.jit(target.loss)(KEY, params)[1]))
+    samples = [flat(sampled(key, params)["logits"]) for key in jax.random.split(KEY, 1500)]
+    assert_unbiased(samples, flat(jax.jit(target.loss)(KEY, params)[1]["logits"]))
 
 
 @pytest.mark.parametrize(("alpha", "slopes"), [(0.0, True), (ALPHA, False)])

@@ -50,7 +50,9 @@ def test_the_drawn_observation_is_the_networks():
 def test_the_staircase_shows_the_data(tmp_path):
     folder = write_run(tmp_path, {"1": 10, "3": 60}, policies=[0, 20, 100])
     columns = {"verdict": ["trains", "ok"], "llc_regret": [0.2, 0.1], "llc_ceiling": [700, 95]}
-    add_estimates(folder, {20: -3.0, 100: 90.0}, columns, llc_alpha=0, llc_gamma=0.98)
+    add_estimates(
+        folder, {20: -3.0, 100: 90.0}, columns, llc_alpha=0, llc_gamma=0.98, protocol="published"
+    )
     plot, lack = staircase_plots(load(tmp_path))
     regret, llc, *panels = plot.figure.axes
     np.testing.assert_array_equal(regret.lines[0].get_ydata(), folder.metrics()["regret"])
@@ -60,7 +62,7 @@ def test_the_staircase_shows_the_data(tmp_path):
     np.testing.assert_array_equal(llc.lines[0].get_ydata(), [-3, 90])
     assert lines(llc)["LLC ceiling"] == [[100, 95]]
     assert llc.get_ylim()[0] < -5
-    assert "published scale" in llc.get_ylabel()
+    assert "published scale, uncorrected" in llc.get_ylabel()
     assert [panel.get_title() for panel in panels] == ["phase 1, update 20", "phase 3, update 100"]
     assert plot.data.dropna(subset="llc")["step"].tolist() == [20, 100]
     assert lack.command == f"citc estimate --run_dir={tmp_path} --llc_alpha=0.4 --llc_gamma=0.9"

@@ -53,7 +53,9 @@ def test_a_sweep_gives_every_figure_as_png_pdf_and_csv(sweep):
 def test_a_runs_own_setting_is_its_first_staircase(run, monkeypatch):
     monkeypatch.setattr(report, "SECTIONS", report.SECTIONS[:1])
     config = json.loads((run / "config.json").read_text())
-    (run / "config.json").write_text(json.dumps(config | {"init_weights": "<b>w</b>.npz"}))
+    (run / "config.json").write_text(
+        json.dumps(config | {"init_weights": "<b>w</b>.npz", "chain_steps": 20})
+    )
     citc_jax.estimate(run, [20], llc_gamma=0.5)
     citc_jax.estimate(run, [10, 20])
     text = citc_jax.report(run).read_text()

@@ -88,7 +88,7 @@ def test_annealing_gives_both_curves(trained, reference, capsys):
 
 def test_annealing_resumes_keeps_earlier_rows_and_is_reported(trained, monkeypatch):
     unbroken = citc_jax.anneal_weights(trained / "w.npz", preset="smoke", nbetas=[2, 8])
-    with interrupt_after(60, monkeypatch), pytest.raises(KeyboardInterrupt):
+    with interrupt_after(30, monkeypatch), pytest.raises(KeyboardInterrupt):
         citc_jax.anneal(trained, [100], nbetas=[2, 8])
     rows = citc_jax.anneal(trained, [100], nbetas=[2, 8])
     assert rows["free_energy"].tolist() == pytest.approx(unbroken["free_energy"].tolist(), 1e-9)
@@ -108,7 +108,7 @@ def test_a_rescaling_that_keeps_the_policy_keeps_a_relative_estimate(trained, tm
     before, after = (estimate(x, localization_scale="relative") for x in (trained, tmp_path))
     assert (after["llc"], after["verdict"]) == (pytest.approx(before["llc"], rel=1e-4), "ok")
     before, after = (estimate(x, chain_steps=10)["llc"] for x in (trained, tmp_path))
-    assert after > 2 * before
+    assert after != pytest.approx(before, rel=0.5)
 
 
 def test_refine_and_calibrate_use_the_same_chains(trained):

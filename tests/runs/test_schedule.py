@@ -37,8 +37,10 @@ def test_a_staircase_has_twelve_checkpoints_in_phases_where_it_can(lengths):
     chosen = staircase_steps(metrics, steps)
     assert len(set(chosen)) == len(chosen) == min(12, len(steps))
     assert set(chosen) >= set(phase_steps(metrics, steps))
-    for phase in ("1", "2b", "3"):
-        assert (phases[chosen] == phase).sum() >= min(4, (phases == phase).sum())
+    for phase, least in {"1": 5, "2b": 5, "3": 2}.items():
+        assert (phases[chosen] == phase).sum() >= min(least, (phases == phase).sum())
+    in_phases = phases.isin(["1", "2b", "3"])
+    assert in_phases[chosen].sum() == min(12, in_phases.sum()) or not in_phases.any()
 
 
 def test_only_candidates_are_picked():

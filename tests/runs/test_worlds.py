@@ -16,6 +16,7 @@ LAYOUT = "#######\r\n#.#.#.#\r\n#..C###\r\n#######\r\n"
 def test_a_layout_run_outlives_its_file_and_leaves_out_the_corners_phases(tmp_path, capsys, caplog):
     (file := tmp_path / "room.txt").write_text(LAYOUT)
     flags = "--preset=smoke --network=mlp --activation=gelu --steps=200 --learning_rate=2e-3"
+    flags += " --checkpoints=phases --chain_steps=20"
     assert execute(["run", f"--run_dir={tmp_path / 'a'}", f"--layout={file}", *flags.split()]) == 0
     assert "in 33.3% of states the cheese is walled off" in caplog.text
     assert "2b" not in capsys.readouterr().out

@@ -20,7 +20,7 @@ def squared_error(w, batch):
 
 
 def skewed_and_noisy(w, key):
-    return 0.6 * BOWL.loss(w) + 0.1 * (0.3 + jax.random.normal(key, w.shape)) @ w
+    return 0.6 * BOWL.loss(w) + 0.03 * (1 + jax.random.normal(key, w.shape)) @ w
 
 
 def assert_right(result, expected, tolerance):

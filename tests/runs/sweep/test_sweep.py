@@ -122,6 +122,7 @@ def test_new_values_add_runs_and_compile_nothing(swept):
 def test_the_last_runs_take_turns_and_an_interrupt_saves_all(
     unbroken, tmp_path, monkeypatch, dispatches
 ):
+    monkeypatch.setattr(forecast.Sampling, "seconds_a_step", lambda *_: 1.0)  # It runs blocks too.
     with interrupt_after(5, monkeypatch), pytest.raises(KeyboardInterrupt):
         citc_jax.sweep(tmp_path, **GRID)
     assert citc_jax.status(tmp_path)["step"].sum() == sum(map(len, dispatches))
@@ -244,7 +245,7 @@ def test_tensorboard_has_each_run_and_each_step_once(swept):
         np.testing.assert_allclose(
             logged.get_group("regret")["value"], run.metrics()["regret"], 1e-6
         )
-        llc = logged.get_group("llc/1_published_alpha0.4_gamma0.9")["value"]
+        llc = logged.get_group("llc/1_exact_alpha0.4_gamma0.9")["value"]
         np.testing.assert_allclose(llc, run.estimates()["llc"], 1e-6)
 
 
