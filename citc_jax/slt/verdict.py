@@ -14,6 +14,8 @@ MAX_ERROR = 0.1
 """The share of the LLC that a bias, a drift or rounding may come to."""
 MAX_R_HAT = 1.1
 MIN_ESS = 50
+MIN_GAUSSIAN_DRAWS = 96
+"""Fewer can miss a rare low loss, and then overrate their own effective number."""
 MAX_GROWTH = 1.05
 """Of the distance from w*, between the halves of the kept draws. Free diffusion gives over 1.18."""
 MAX_DISAGREEMENT = 4
@@ -108,6 +110,9 @@ def _sufficiency(evidence: Evidence) -> Iterator[tuple[bool, str]]:
         kept = evidence.energies.shape[1]
         yield kept < MIN_KEPT_STEPS, f"{kept} kept steps are too few to show a slow drift"
         yield _are_spreading(evidence), "the chains are still moving away from w*"
+    else:
+        count = evidence.gaussian.weights.size
+        yield count < MIN_GAUSSIAN_DRAWS, f"{count} Gaussian draws are too few to show a rare one"
     yield evidence.ess < MIN_ESS, f"the draws are worth only {evidence.ess:.0f} independent ones"
 
 

@@ -39,7 +39,7 @@ def reference(trained):
     def moved(w):
         return w + rng.standard_normal(w.shape, np.float32) / USUAL["localization"] ** 0.5
 
-    excess = np.array([regret(jax.tree.map(moved, params)) for _ in range(3000)]) - regret(params)
+    excess = np.array([regret(jax.tree.map(moved, params)) for _ in range(9000)]) - regret(params)
     resampled = rng.choice(np.float64(excess), (200, len(excess)))
 
     def at(nbeta):
@@ -60,10 +60,10 @@ def assert_agrees(row, name, expected):
 
 @pytest.mark.parametrize("options", [None, "gaussian_pairs=0"], ids=["default", "chains alone"])
 def test_the_estimate_is_right_and_meets_its_tolerance(options, trained, reference):
-    row = estimate(trained, sampler_options=options, llc_tolerance=0.05)
+    row = estimate(trained, sampler_options=options, llc_tolerance=0.02)
     assert (row["protocol"], row["sampler"], row["verdict"]) == ("exact", "corrected", "ok")
     assert row["nbeta_effective"] == row["nbeta"] == USUAL["nbeta"]
-    assert row["llc_stderr"] <= 0.05 * row["llc"]
+    assert row["llc_stderr"] <= 0.02 * row["llc"]
     assert_agrees(row, "llc", reference(row["nbeta"])[0])
 
 
@@ -78,7 +78,7 @@ def test_95_percent_intervals_cover_the_reference_about_that_often(trained, refe
 
 def test_annealing_gives_both_curves(trained, reference, capsys):
     flags = f"--weights={trained / 'w.npz'}", "--preset=smoke", "--nbetas=100,1, 16"
-    assert execute(["anneal", *flags]) == 0
+    assert execute(["anneal", *flags, "--llc_tolerance=0.02"]) == 0
     rows = json.loads(capsys.readouterr().out, parse_constant=pytest.fail)
     assert [(row["nbeta"], row["verdict"]) for row in rows] == [(1, "ok"), (16, "ok"), (100, "ok")]
     for row in rows:
