@@ -8,14 +8,14 @@ import jax
 from jax.sharding import NamedSharding, PartitionSpec
 from jax.typing import ArrayLike
 
-from citc_jax.agent.lowering import Dense, Lowering, Native, Products
+from citc_jax.agent.fast.lowering import Dense, Lowering, Native, Products
 from citc_jax.agent.network import PAPER_NETWORK, Network, Params
 from citc_jax.parallel import Layout, Tree, mesh_of
 from citc_jax.world.indexed import AnyState, IndexedWorld
 
 
 @dataclass(frozen=True)
-class Engine:
+class NetworkRunner:
     """A static argument of jitted functions. A *row* is one observation."""
 
     network: Network
@@ -28,7 +28,7 @@ class Engine:
     devices: tuple[jax.Device, ...]  # those that share the work
 
     def place(self, tree: Tree) -> Tree:
-        """A copy on each of the engine's devices."""
+        """A copy on each of the runner's devices."""
         return Layout(mesh_of(self.devices)).place(tree)
 
     def arrange(self, tree: Tree, spec: PartitionSpec) -> Tree:
@@ -49,13 +49,13 @@ class Engine:
 
 def default_engine(
     world: IndexedWorld, precision: str = "float32", network: Network = PAPER_NETWORK
-) -> Engine:
-    """The fastest known engine for JAX's current back end."""
+) -> NetworkRunner:
+    """The fastest known runner for JAX's current back end."""
     devices = tuple(jax.local_devices())
     platform = devices[0].platform
     if platform == "cpu":
         # Work stays small enough for a core's cache. Every precision is float32 here.
-        return Engine(
+        return NetworkRunner(
             network,
             Products(),
             "highest",
@@ -69,7 +69,7 @@ def default_engine(
     area = max(math.prod(world.observation_shape[:2]), 64)
     dense = platform == "gpu" and area <= 17**2
     capacity = max(2**23 // area // 256, 1) * 256  # About 4 GB of the paper's activations.
-    return Engine(
+    return NetworkRunner(
         network,
         Dense() if dense else Native(),
         "tensorfloat32" if precision == "tf32" else "highest",

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax.sharding import PartitionSpec as P
 
-from citc_jax.agent.engine import Engine
+from citc_jax.agent.engine import NetworkRunner
 from citc_jax.agent.network import Params
 from citc_jax.agent.policy import per_step_actor, tabulated_actor
 from citc_jax.agent.rollout import Episodes, play, rewards_to_go
@@ -24,7 +24,7 @@ MAX_VMAPPED_STEPS = 2**25
 class Estimator:
     """The static settings of `estimate_regret`."""
 
-    engine: Engine
+    runner: NetworkRunner
     num_envs: int
     random_goals: int | None = None  # draw this many beside the heaviest; None uses them all
     path: str = "auto"  # `table`, `per_step`, or `auto` for the cheaper
@@ -43,7 +43,7 @@ class Estimator:
         """
         return {
             "table": self.num_goals(task) * task.world.num_cells,
-            "per_step": task.horizon * max(self.num_envs // 2, self.engine.min_batch),
+            "per_step": task.horizon * max(self.num_envs // 2, self.runner.min_batch),
         }
 
     def chosen_path(self, task: Task) -> str:
@@ -57,8 +57,8 @@ class Estimator:
 
     def for_chains(self, task: Task, chains: int, rows: int) -> tuple["Estimator", Layout]:
         """As `for_jobs`, unless devices would idle that could share each chain's `rows`."""
-        devices = self.engine.devices
-        divisible = rows >= self.engine.min_batch * len(devices)
+        devices = self.runner.devices
+        divisible = rows >= self.runner.min_batch * len(devices)
         if chains == 1 or (chains % len(devices) and divisible):
             return self, Layout(mesh_of(devices), group=1, in_turn=True)
         return self.for_jobs(task, chains, rows)
@@ -71,13 +71,13 @@ class Estimator:
         Each job stays on one local device, which vmaps as many of its jobs as fit its budget.
         `rows` are those of a job's largest pass, if that is not an estimate.
         """
-        devices = self.engine.devices
-        fitting = self.engine.vmap_rows // max(
-            rows or self.chosen_rows(task), self.engine.min_batch
+        devices = self.runner.devices
+        fitting = self.runner.vmap_rows // max(
+            rows or self.chosen_rows(task), self.runner.min_batch
         )
         group = min(fitting, MAX_VMAPPED_STEPS // (self.num_envs * task.horizon))
         layout = spread(jobs, jax.local_devices(), group)
-        return replace(self, engine=replace(self.engine, devices=devices[:1])), layout
+        return replace(self, runner=replace(self.runner, devices=devices[:1])), layout
 
 
 class Estimate(NamedTuple):
@@ -100,14 +100,14 @@ def estimate_regret(key: jax.Array, params: Params, task: Task, estimator: Estim
     if estimator.num_goals(task) < len(goals.indices):
         goals = subsample_goals(goal_key, goals, estimator.num_goals(task) - 1)
     if estimator.chosen_path(task) == "table":
-        actor = tabulated_actor(params, world, goals.indices, estimator.engine)
+        actor = tabulated_actor(params, world, goals.indices, estimator.runner)
     else:
-        actor = per_step_actor(params, world, estimator.engine, task.horizon, estimator.num_envs)
+        actor = per_step_actor(params, world, estimator.runner, task.horizon, estimator.num_envs)
 
     source = None if estimator.new_levels else goals
     episodes = play(play_key, task, source, actor.policy, estimator.num_envs)
     if actor.table is not None:
-        episodes = estimator.engine.arrange(episodes, P(None, AXIS))
+        episodes = estimator.runner.arrange(episodes, P(None, AXIS))
     starts = jax.tree.map(lambda x: x[0], episodes.state)
     to_go = rewards_to_go(episodes.reward, task.gamma)
     best = jnp.nan if estimator.new_levels else task.best_return[world.locate(starts)]

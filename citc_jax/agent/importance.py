@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.nn import logsumexp
 
-from citc_jax.agent.engine import Engine, default_engine
+from citc_jax.agent.engine import NetworkRunner, default_engine
 from citc_jax.agent.network import Params
 from citc_jax.agent.policy import tabulated_actor
 from citc_jax.agent.rollout import Episodes, Policy, play, rewards_to_go
@@ -66,13 +66,13 @@ def importance_regret(data: Trajectories, table: jax.Array) -> WeightedRegret:
     return _weigh(data, _table_policy(data.task, table))
 
 
-@functools.partial(jax.jit, static_argnames="engine")
+@functools.partial(jax.jit, static_argnames="runner")
 def network_importance_regret(
-    data: Trajectories, params: Params, engine: Engine | None = None
+    data: Trajectories, params: Params, runner: NetworkRunner | None = None
 ) -> tuple[WeightedRegret, Params]:
     """G_n at the network's weights, and its gradient (equation 16), in bounded memory."""
     world = data.task.world
-    actor = tabulated_actor(params, world, data.task.goals.indices, engine or default_engine(world))
+    actor = tabulated_actor(params, world, data.task.goals.indices, runner or default_engine(world))
     estimate = _weigh(data, actor.policy)
     weights = jnp.where(data.episodes.state.done, 0, estimate.terms / len(estimate.terms))
     return estimate, actor.score(data.episodes, weights)

@@ -5,7 +5,7 @@ import dataclasses
 import jax
 import optax
 
-from citc_jax.agent.engine import Engine
+from citc_jax.agent.engine import NetworkRunner
 from citc_jax.agent.network import Params
 from citc_jax.agent.policy import policy_table
 from citc_jax.world.phases import DISTANCES, phase_distances
@@ -26,6 +26,6 @@ def table_metrics(params: Params, task: Task, table: jax.Array) -> Metrics:
     }
 
 
-def exact_table(params: Params, task: Task, engine: Engine) -> jax.Array:
-    """The policy table in full float32 precision, whatever precision the engine trains in."""
-    return policy_table(params, task.world, dataclasses.replace(engine, precision="highest"))
+def exact_table(params: Params, task: Task, runner: NetworkRunner) -> jax.Array:
+    """The policy table in full float32 precision, whatever precision the runner trains in."""
+    return policy_table(params, task.world, dataclasses.replace(runner, precision="highest"))

@@ -11,7 +11,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from citc_jax.agent.lowering import Lowering, Native
+from citc_jax.agent.fast.lowering import Lowering, Native
 from citc_jax.errors import UserError
 from citc_jax.world.grid import NUM_ACTIONS
 from citc_jax.world.indexed import IndexedWorld

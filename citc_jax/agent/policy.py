@@ -12,10 +12,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from citc_jax.agent.engine import Engine
+from citc_jax.agent.engine import NetworkRunner
+from citc_jax.agent.fast.row_maps import RowFunction, map_needed_rows, pull_rows, vjp_rows
 from citc_jax.agent.network import Params
 from citc_jax.agent.rollout import Episodes, Remembering
-from citc_jax.agent.rows import RowFunction, map_needed_rows, pull_rows, vjp_rows
 from citc_jax.world.indexed import AnyState, IndexedWorld, flatten_batch, lookup
 
 
@@ -35,10 +35,10 @@ class Visits(NamedTuple):
 
 
 def tabulate(
-    params: Params, world: IndexedWorld, goals: jax.Array, engine: Engine
+    params: Params, world: IndexedWorld, goals: jax.Array, runner: NetworkRunner
 ) -> tuple[jax.Array, Callable[[jax.Array], Params]]:
     """The policy table of `goals`, and the map from weights of its shape to ∇ Σ weight · log π."""
-    outputs, pull = vjp_rows(_all_logits(world, engine), params, world.states_of(goals), engine)
+    outputs, pull = vjp_rows(_all_logits(world, runner), params, world.states_of(goals), runner)
     table = jax.nn.softmax(outputs.reshape(-1, world.num_actions))
 
     def score(weights: jax.Array) -> Params:
@@ -47,9 +47,11 @@ def tabulate(
     return table.reshape(len(goals), world.num_cells, -1, world.num_actions), score
 
 
-def tabulated_actor(params: Params, world: IndexedWorld, goals: jax.Array, engine: Engine) -> Actor:
+def tabulated_actor(
+    params: Params, world: IndexedWorld, goals: jax.Array, runner: NetworkRunner
+) -> Actor:
     """Runs the network once on each state of `goals`, however often episodes visit it."""
-    table, score_table = tabulate(params, world, goals, engine)
+    table, score_table = tabulate(params, world, goals, runner)
     actions = world.num_actions
     slots = jnp.zeros(world.num_goals, jnp.int32).at[goals].set(jnp.arange(len(goals)))
 
@@ -69,17 +71,17 @@ def tabulated_actor(params: Params, world: IndexedWorld, goals: jax.Array, engin
 
 
 def per_step_actor(
-    params: Params, world: IndexedWorld, engine: Engine, horizon: int, num_envs: int
+    params: Params, world: IndexedWorld, runner: NetworkRunner, horizon: int, num_envs: int
 ) -> Actor:
     """Runs the network as episodes go: once on each state that an episode visits before its end."""
-    logits, envs = _all_logits(world, engine), jnp.arange(num_envs)
+    logits, envs = _all_logits(world, runner), jnp.arange(num_envs)
     shape = horizon, num_envs, world.num_actions + 1, world.num_actions
 
     def act(visits: Visits, state: AnyState, previous: jax.Array) -> tuple[Visits, jax.Array]:
         time, cell = visits.time, world.locate(state)[1]
         cells = visits.cells.at[time].set(cell)
         first = _first_visit(cells, cell)
-        new = map_needed_rows(logits, params, state, (first == time) & ~state.done, engine)
+        new = map_needed_rows(logits, params, state, (first == time) & ~state.done, runner)
         known = visits.logits.at[time].set(new)
         return Visits(time + 1, cells, known), jax.nn.softmax(known[first, envs, previous])
 
@@ -91,7 +93,7 @@ def per_step_actor(
         states, by_state = flatten_batch(
             (episodes.state, jnp.zeros(shape).at[entries].add(weights))
         )
-        return pull_rows(log_policy, params, states, by_state, engine)
+        return pull_rows(log_policy, params, states, by_state, runner)
 
     blank = Visits(jnp.int32(0), jnp.full(shape[:2], -1), jnp.zeros(shape))
     return Actor(Remembering(blank, act), score, None)
@@ -104,15 +106,15 @@ def first_visits(world: IndexedWorld, episodes: Episodes) -> jax.Array:
 
 
 @functools.partial(jax.jit, static_argnums=(1, 2))
-def policy_table(params: Params, world: IndexedWorld, engine: Engine) -> jax.Array:
+def policy_table(params: Params, world: IndexedWorld, runner: NetworkRunner) -> jax.Array:
     """The policy over all states: [goal, cell, previous action, action]."""
-    return tabulate(params, world, jnp.arange(world.num_goals), engine)[0]
+    return tabulate(params, world, jnp.arange(world.num_goals), runner)[0]
 
 
-def _all_logits(world: IndexedWorld, engine: Engine) -> RowFunction:
+def _all_logits(world: IndexedWorld, runner: NetworkRunner) -> RowFunction:
     """From states [row] to logits [row, previous action, action]."""
     previous = np.arange(world.num_actions + 1)[None]
-    return lambda params, states: engine.logits(world, params, states, previous)
+    return lambda params, states: runner.logits(world, params, states, previous)
 
 
 def _first_visit(cells: jax.Array, cell: jax.Array) -> jax.Array:

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from citc_jax.runs.settings import ROOM, Settings
+from citc_jax.config.settings import ROOM, Settings
 
 Target = tuple[float, float] | None
 """The α and γ of the chains, or None for each run's own."""

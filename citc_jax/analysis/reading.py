@@ -13,12 +13,12 @@ import pandas as pd
 
 from citc_jax.analysis.estimations import DISTRIBUTION, target_name
 from citc_jax.analysis.scenes import Scenes, read_scenes
-from citc_jax.analysis.survival import ENTERED, Entry, phase_entries
+from citc_jax.analysis.stats.survival import ENTERED, Entry, phase_entries
+from citc_jax.config.settings import IMPLIED, ROOM, Settings
 from citc_jax.errors import UserError, first_line
-from citc_jax.runs.files import read_arrays
-from citc_jax.runs.folder import RunFolder, made_with
-from citc_jax.runs.notes import read_failure, read_latest
-from citc_jax.runs.settings import IMPLIED, ROOM, Settings
+from citc_jax.store.files import read_arrays
+from citc_jax.store.folder import RunFolder, made_with
+from citc_jax.store.standing import read_failure, read_latest
 from citc_jax.world.grid import NUM_ACTIONS
 from citc_jax.world.phases import label_phases, measured_phases
 

@@ -5,24 +5,24 @@ from pathlib import Path
 
 import filelock
 
-from citc_jax.analysis import overview, page
-from citc_jax.analysis.annealing import annealing_plots
-from citc_jax.analysis.arrows import policy_plots
-from citc_jax.analysis.by_phase import by_phase_plots, nonlinearity_plots
-from citc_jax.analysis.calibration import calibration_plots
-from citc_jax.analysis.gallery import llc_curve_plots, weight_norm_plots
-from citc_jax.analysis.plots import Plot, Section, csv_bytes, save_plot, write_files
-from citc_jax.analysis.refined import refined_plots, susceptibility_plots
-from citc_jax.analysis.regression import regression_plots
+from citc_jax.analysis.figures.annealing import annealing_plots
+from citc_jax.analysis.figures.arrows import policy_plots
+from citc_jax.analysis.figures.by_phase import by_phase_plots, nonlinearity_plots
+from citc_jax.analysis.figures.calibration import calibration_plots
+from citc_jax.analysis.figures.gallery import llc_curve_plots, weight_norm_plots
+from citc_jax.analysis.figures.plots import Plot, Section, csv_bytes, save_plot, write_files
+from citc_jax.analysis.figures.refined import refined_plots, susceptibility_plots
+from citc_jax.analysis.figures.regression import regression_plots
+from citc_jax.analysis.figures.sensitivity import sensitivity_plots
+from citc_jax.analysis.figures.staircase import staircase_plots
+from citc_jax.analysis.figures.states import state_plots
+from citc_jax.analysis.figures.traces import trace_plots
+from citc_jax.analysis.figures.transitions import transition_plots
+from citc_jax.analysis.page import markup, overview
+from citc_jax.analysis.page.viewer import viewer_data
 from citc_jax.analysis.results import Results, load
-from citc_jax.analysis.sensitivity import sensitivity_plots
-from citc_jax.analysis.staircase import staircase_plots
-from citc_jax.analysis.states import state_plots
-from citc_jax.analysis.traces import trace_plots
-from citc_jax.analysis.transitions import transition_plots
-from citc_jax.analysis.viewer import viewer_data
-from citc_jax.runs.files import PathLike, write_text
-from citc_jax.runs.folder import RunFolder
+from citc_jax.store.files import PathLike, write_text
+from citc_jax.store.folder import RunFolder
 from citc_jax.world.phases import DELTA, PHASES
 
 
@@ -67,13 +67,13 @@ def report(run_dir: PathLike, delta: float = DELTA) -> Path:
         figures = _draw_sections(results, folder.figures)
         sections = {
             "Runs" if results.is_sweep else "Phases": overview.runs(results),
-            **({"Policy viewer": [page.viewer(policies)]} if policies else {}),
+            **({"Policy viewer": [markup.viewer(policies)]} if policies else {}),
             **figures,
             "Verdicts": overview.verdicts(results),
             "Settings": overview.settings(results),
         }
         title = f"Regret and complexity: {folder.path.resolve().name}"
-        write_text(folder.report_file, page.page(title, sections))
+        write_text(folder.report_file, markup.page(title, sections))
     return folder.report_file
 
 
@@ -91,9 +91,9 @@ def _draw_sections(results: Results, folder: Path) -> dict[str, list[str]]:
             if isinstance(item, Plot):
                 files = save_plot(item, folder, section.name)
                 written.update(files)
-                sections.setdefault(section.title, []).append(page.figure(item, files))
+                sections.setdefault(section.title, []).append(markup.figure(item, files))
             elif has_commands:  # None can name a researcher's Python objects.
-                sections.setdefault(section.title, []).append(page.missing(item))
+                sections.setdefault(section.title, []).append(markup.missing(item))
     _clear_stale(folder, written)
     return sections
 

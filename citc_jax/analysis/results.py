@@ -10,13 +10,13 @@ import pandas as pd
 
 from citc_jax.analysis.estimations import Estimation, name_settings, split_settings
 from citc_jax.analysis.reading import Problems, Run, read_run
-from citc_jax.analysis.survival import Entry
+from citc_jax.analysis.stats.survival import Entry
+from citc_jax.config.fields import TRAINING, WORLD
+from citc_jax.config.settings import SPECS
 from citc_jax.errors import UserError
-from citc_jax.runs.fields import TRAINING, WORLD
-from citc_jax.runs.files import PathLike
-from citc_jax.runs.folder import RunFolder, find_runs
-from citc_jax.runs.settings import SPECS
-from citc_jax.runs.sweep.manifest import read_manifest
+from citc_jax.store.files import PathLike
+from citc_jax.store.folder import RunFolder, find_runs
+from citc_jax.store.manifest import read_manifest
 from citc_jax.world.phases import DELTA, PHASES
 
 IDENTITY = ["run", "condition", "alpha", "gamma", "seed"]

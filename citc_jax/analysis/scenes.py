@@ -5,11 +5,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from citc_jax.config.settings import Settings
 from citc_jax.errors import UserError
-from citc_jax.runs.files import read_arrays
-from citc_jax.runs.folder import RunFolder
-from citc_jax.runs.settings import Settings
-from citc_jax.runs.worlds import room_of
+from citc_jax.runtime.build import room_of
+from citc_jax.store.files import read_arrays
+from citc_jax.store.folder import RunFolder
 from citc_jax.world.grid import World
 
 

@@ -2,8 +2,8 @@
 
 import pandas as pd
 
-from citc_jax.analysis.survival import CENSORED, SKIPPED, phase_entries
-from citc_jax.runs.folder import DIAGNOSTICS
+from citc_jax.analysis.stats.survival import CENSORED, SKIPPED, phase_entries
+from citc_jax.store.folder import DIAGNOSTICS
 from citc_jax.world.phases import measured_phases
 
 _FIGURES = ["llc", "llc_stderr", "llc_regret", "llc_ceiling", "ceiling_share", "r_hat"]

@@ -13,8 +13,8 @@ import jax
 import jax.numpy as jnp
 import optax
 
-from citc_jax.agent.engine import Engine
-from citc_jax.agent.lowering import Native
+from citc_jax.agent.engine import NetworkRunner
+from citc_jax.agent.fast.lowering import Native
 from citc_jax.agent.network import Params
 from citc_jax.agent.rollout import Episodes, play, rewards_to_go
 from citc_jax.timing import seconds
@@ -22,40 +22,44 @@ from citc_jax.world.indexed import AnyState, IndexedWorld, flatten_batch
 from citc_jax.world.task import Task
 
 
-def plain_engine(engine: Engine) -> Engine:
+def plain_runner(runner: NetworkRunner) -> NetworkRunner:
     """XLA's convolutions on one device, whose threads still use every core, with no chunking."""
     return dataclasses.replace(
-        engine, lowering=Native(), capacity=2**31, devices=engine.devices[:1]
+        runner, lowering=Native(), capacity=2**31, devices=runner.devices[:1]
     )
 
 
 def _logits(
-    params: Params, world: IndexedWorld, engine: Engine, states: AnyState, previous: jax.Array
+    params: Params,
+    world: IndexedWorld,
+    runner: NetworkRunner,
+    states: AnyState,
+    previous: jax.Array,
 ) -> jax.Array:
-    return engine.logits(world, params, states, previous[:, None])[:, 0]
+    return runner.logits(world, params, states, previous[:, None])[:, 0]
 
 
-@functools.partial(jax.jit, static_argnames=("engine", "num_envs"))
+@functools.partial(jax.jit, static_argnames=("runner", "num_envs"))
 def rollout_pass(
-    key: jax.Array, params: Params, task: Task, engine: Engine, num_envs: int
+    key: jax.Array, params: Params, task: Task, runner: NetworkRunner, num_envs: int
 ) -> tuple[Episodes, jax.Array]:
     """Every step of `num_envs` episodes, flat, with its reward-to-go."""
 
     def policy(state: AnyState, previous: jax.Array) -> jax.Array:
-        return jax.nn.softmax(_logits(params, task.world, engine, state, previous))
+        return jax.nn.softmax(_logits(params, task.world, runner, state, previous))
 
     episodes = play(key, task, task.goals, policy, num_envs)
     return flatten_batch((episodes, rewards_to_go(episodes.reward, task.gamma)))
 
 
-@functools.partial(jax.jit, static_argnames=("world", "engine", "size"))
+@functools.partial(jax.jit, static_argnames=("world", "runner", "size"))
 def add_gradient(
     total: Params,
     params: Params,
     played: tuple[Episodes, jax.Array],
     first: int,
     world: IndexedWorld,
-    engine: Engine,
+    runner: NetworkRunner,
     size: int,
 ) -> Params:
     """Adds the gradient of equation 9's sum over `size` steps, from step `first`."""
@@ -64,7 +68,7 @@ def add_gradient(
     )
 
     def objective(params: Params) -> jax.Array:
-        logits = _logits(params, world, engine, steps.state, steps.previous)
+        logits = _logits(params, world, runner, steps.state, steps.previous)
         return -jnp.sum(
             to_go * optax.softmax_cross_entropy_with_integer_labels(logits, steps.action)
         )
@@ -74,7 +78,7 @@ def add_gradient(
 
 @dataclasses.dataclass(frozen=True)
 class Baseline:
-    engine: Engine
+    runner: NetworkRunner
     rollout_batch: int  # environments to a rollout
     gradient_batch: int  # steps to a backward pass
 
@@ -83,31 +87,31 @@ class Baseline:
         batches = math.ceil(num_envs / self.rollout_batch)
         total = jax.tree.map(jnp.zeros_like, params)
         for batch_key in jax.random.split(key, batches):
-            played = rollout_pass(batch_key, params, task, self.engine, self.rollout_batch)
+            played = rollout_pass(batch_key, params, task, self.runner, self.rollout_batch)
             for first in range(0, self.rollout_batch * task.horizon, self.gradient_batch):
                 total = add_gradient(
-                    total, params, played, first, task.world, self.engine, self.gradient_batch
+                    total, params, played, first, task.world, self.runner, self.gradient_batch
                 )
         return jax.tree.map(lambda x: x / (batches * self.rollout_batch), total)
 
 
-def tuned_baseline(params: Params, task: Task, engine: Engine, num_envs: int) -> Baseline:
+def tuned_baseline(params: Params, task: Task, runner: NetworkRunner, num_envs: int) -> Baseline:
     """The baseline at the fastest micro-batch for each of its two passes."""
-    on_cpu = engine.devices[0].platform == "cpu"
+    on_cpu = runner.devices[0].platform == "cpu"
     rollout_sizes = (150, 600, 1200) if on_cpu else (9600, 38400)
     gradient_sizes = (40, 75, 150, 300) if on_cpu else (9600, 38400, 153600)
-    engine, key = plain_engine(engine), jax.random.key(0)
+    runner, key = plain_runner(runner), jax.random.key(0)
 
     def rollout_cost(size: int) -> float:
-        return seconds(lambda: rollout_pass(key, params, task, engine, size), repeats=1) / size
+        return seconds(lambda: rollout_pass(key, params, task, runner, size), repeats=1) / size
 
     rollout_batch = min({min(size, num_envs) for size in rollout_sizes}, key=rollout_cost)
-    played = rollout_pass(key, params, task, engine, rollout_batch)
+    played = rollout_pass(key, params, task, runner, rollout_batch)
 
     def gradient_cost(size: int) -> float:
-        arguments = params, params, played, 0, task.world, engine, size
+        arguments = params, params, played, 0, task.world, runner, size
         return seconds(lambda: add_gradient(*arguments), repeats=5) / size
 
     steps = rollout_batch * task.horizon
     gradient_batch = min({min(size, steps) for size in gradient_sizes}, key=gradient_cost)
-    return Baseline(engine, rollout_batch, gradient_batch)
+    return Baseline(runner, rollout_batch, gradient_batch)

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.extend.core import subjaxprs
 
-from citc_jax.agent.engine import Engine
+from citc_jax.agent.engine import NetworkRunner
 from citc_jax.agent.estimator import Estimator, estimate_regret
 from citc_jax.agent.network import Params
 from citc_jax.agent.policy import first_visits
@@ -17,18 +17,18 @@ from citc_jax.timing import seconds
 from citc_jax.world.task import Task
 
 
-def product_rate(engine: Engine) -> float:
-    """Operations a second in a large matrix product, at the engine's precision."""
-    size = 2048 if engine.devices[0].platform == "cpu" else 8192
+def product_rate(runner: NetworkRunner) -> float:
+    """Operations a second in a large matrix product, at the runner's precision."""
+    size = 2048 if runner.devices[0].platform == "cpu" else 8192
     matrix = jax.random.normal(jax.random.key(0), (size, size))
-    product = jax.jit(lambda x: jnp.matmul(x, x, precision=engine.precision))
+    product = jax.jit(lambda x: jnp.matmul(x, x, precision=runner.precision))
     return 2 * size**3 / seconds(lambda: product(matrix), repeats=9)
 
 
 def update_flops(params: Params, task: Task, estimator: Estimator) -> float:
     """The operations in the matrix products and convolutions that one update really runs."""
-    engine, world, path = estimator.engine, task.world, estimator.chosen_path(task)
-    episodes = estimate_regret(*engine.place((jax.random.key(0), params, task)), estimator).episodes
+    runner, world, path = estimator.runner, task.world, estimator.chosen_path(task)
+    episodes = estimate_regret(*runner.place((jax.random.key(0), params, task)), estimator).episodes
     rewarded = np.asarray(rewards_to_go(episodes.reward, task.gamma)) > 0
     if path == "table":
         rows = estimator.chosen_rows(task)
@@ -40,14 +40,14 @@ def update_flops(params: Params, task: Task, estimator: Estimator) -> float:
         rows, needed = int(computed.sum()), int(np.sum(computed & rewarded))
 
     def forward(params: Params) -> jax.Array:
-        cells = jnp.zeros(engine.chunk, int)
-        return engine.logits(world, params, world.state_at(cells, cells), cells[:, None]).sum()
+        cells = jnp.zeros(runner.chunk, int)
+        return runner.logits(world, params, world.state_at(cells, cells), cells[:, None]).sum()
 
     one_way, both_ways = (
-        _products(jax.make_jaxpr(f)(params).jaxpr) / engine.chunk
+        _products(jax.make_jaxpr(f)(params).jaxpr) / runner.chunk
         for f in (forward, jax.grad(forward))
     )
-    if path == "table" and rows <= engine.capacity:
+    if path == "table" and rows <= runner.capacity:
         return rows * both_ways
     return rows * one_way + needed * both_ways
 

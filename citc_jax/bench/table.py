@@ -9,28 +9,28 @@ from typing import Any
 
 import jax
 
-from citc_jax.agent.engine import Engine
+from citc_jax.agent.engine import NetworkRunner
 from citc_jax.agent.estimator import Estimator
 from citc_jax.agent.network import Params
-from citc_jax.agent.reinforce import init_learner, train_block
+from citc_jax.agent.updates import init_state, train_block
 from citc_jax.bench.baseline import tuned_baseline
 from citc_jax.bench.flops import product_rate, update_flops
-from citc_jax.runs.backend import (
-    engine_and_task,
+from citc_jax.config.presets import preset_settings
+from citc_jax.config.settings import Settings
+from citc_jax.estimation.estimator import LLCEstimator
+from citc_jax.runtime.backend import (
     fresh_params,
     provenance,
+    runner_and_task,
     start_backend,
     training_estimator,
 )
-from citc_jax.runs.files import PathLike
-from citc_jax.runs.group import Group
-from citc_jax.runs.presets import preset_settings
-from citc_jax.runs.sampling import Sampling
-from citc_jax.runs.settings import Settings
-from citc_jax.runs.sweep.forecast import turn_seconds
-from citc_jax.runs.weights import load_weights
 from citc_jax.slt.stopping import Stopping
+from citc_jax.store.files import PathLike
+from citc_jax.store.weights import load_weights
+from citc_jax.sweeps.forecast import turn_seconds
 from citc_jax.timing import once, seconds_a_step
+from citc_jax.training.group import Group
 from citc_jax.world.task import Task
 
 SEEDS = 8
@@ -47,11 +47,11 @@ def benchmark(
     """The table's lines, as they are measured. Chains start from the last of `weights`."""
     start_backend()
     settings = preset_settings(preset).changed(changes)
-    engine, task = engine_and_task(settings)
+    runner, task = runner_and_task(settings)
     starts = {Path(path).name: load_weights(path, settings) for path in weights}
     starts = starts or {"fresh weights": fresh_params(settings)}
     params = jax.device_put([*starts.values()][-1])
-    machine, rate = provenance(), product_rate(engine)
+    machine, rate = provenance(), product_rate(runner)
 
     yield (
         f"{machine['device']}, JAX {machine['versions']['jax']}; grid {settings.grid_size}, "
@@ -59,14 +59,14 @@ def benchmark(
         f"runs at {rate / 1e9:,.0f} GFLOP/s.\n"
     )
     yield "| work | seconds | against the baseline | note |\n| --- | ---: | ---: | --- |"
-    an_episode, note = _baseline_seconds(params, task, engine, settings.num_envs, whole_baseline)
+    an_episode, note = _baseline_seconds(params, task, runner, settings.num_envs, whole_baseline)
 
     def row(work: str, time: float, episodes: int, note: str = "") -> str:
         return f"| {work} | {time:.4g} | {an_episode * episodes / time:,.0f}× | {note} |"
 
     envs = settings.num_envs
     yield row("per-step baseline update", an_episode * envs, envs, note)
-    estimator = training_estimator(settings, engine)
+    estimator = training_estimator(settings, runner)
     for name, start in starts.items():
         time = update_seconds(start, task, estimator)
         share = update_flops(start, task, estimator) / time / rate
@@ -77,7 +77,7 @@ def benchmark(
 
     for label, setting in (("α=0", {"llc_alpha": 0.0}), ("on distribution", {})):
         for chains in sorted({1, settings.chains}):
-            sampling = Sampling(settings.changed(setting | PUBLISHED | {"chains": chains}))
+            sampling = LLCEstimator(settings.changed(setting | PUBLISHED | {"chains": chains}))
             work = f"published chain step, {label}, " + (
                 f"each of {chains}" if chains > 1 else "alone"
             )
@@ -89,14 +89,14 @@ def benchmark(
         time, note = _estimate_seconds(start, settings)
         share = time / (an_episode * envs)
         yield f"| estimate at {name} | {time:.4g} | {share:.2f} of one update | {note} |"
-    yield f"\nPeak memory, the baseline's included: {_peak_bytes(engine) / 1e9:.2f} GB."
+    yield f"\nPeak memory, the baseline's included: {_peak_bytes(runner) / 1e9:.2f} GB."
 
 
 def _baseline_seconds(
-    params: Params, task: Task, engine: Engine, num_envs: int, whole: bool
+    params: Params, task: Task, runner: NetworkRunner, num_envs: int, whole: bool
 ) -> tuple[float, str]:
     """Seconds an episode. The baseline is a loop over micro-batches, so its cost is linear."""
-    baseline = tuned_baseline(params, task, engine, num_envs)
+    baseline = tuned_baseline(params, task, runner, num_envs)
     batch, key = baseline.rollout_batch, jax.random.key(0)
     jax.block_until_ready(baseline.gradient(key, params, task, batch))
     timed = math.ceil((num_envs if whole else min(num_envs, 300)) / batch) * batch
@@ -109,7 +109,7 @@ def _baseline_seconds(
 
 def _estimate_seconds(params: Params, settings: Settings) -> tuple[float, str]:
     """A whole estimate, tuning included, once its programs are compiled."""
-    sampling, rows = Sampling(settings), []
+    sampling, rows = LLCEstimator(settings), []
     sampling.site(params).chains.run(Stopping(steps=1))
     time = once(
         lambda: rows.append(sampling.row(sampling.site(params).chains.run(sampling.stopping)))
@@ -119,7 +119,7 @@ def _estimate_seconds(params: Params, settings: Settings) -> tuple[float, str]:
 
 
 def update_seconds(params: Params, task: Task, estimator: Estimator) -> float:
-    inputs = estimator.engine.place((jax.random.key(0), init_learner(params), task))
+    inputs = estimator.runner.place((jax.random.key(0), init_state(params), task))
     return seconds_a_step(lambda n: train_block(*inputs, LEARNING_RATE, n, estimator))
 
 
@@ -128,8 +128,8 @@ def _seeds_seconds(params: Params, settings: Settings) -> float:
     return turn_seconds(group, settings, params) / group.width
 
 
-def _peak_bytes(engine: Engine) -> float:
-    if device := engine.devices[0].memory_stats():
+def _peak_bytes(runner: NetworkRunner) -> float:
+    if device := runner.devices[0].memory_stats():
         return device["peak_bytes_in_use"]
     unit = 1 if sys.platform == "darwin" else 1024
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit

@@ -18,8 +18,8 @@ from citc_jax.cli.common import (
     require,
 )
 from citc_jax.cli.flags import Command, Flag, Options, steps_or_word, words
-from citc_jax.runs.fields import COMPUTE, SAMPLING, WORLD
-from citc_jax.runs.settings import AXES
+from citc_jax.config.fields import COMPUTE, SAMPLING, WORLD
+from citc_jax.config.settings import AXES
 
 GROUPS = (WORLD, SAMPLING, COMPUTE)
 ONE_IN_EACH = {
@@ -30,8 +30,8 @@ ONE_IN_EACH = {
 
 
 def anneal(options: Options) -> None:
-    from citc_jax.analysis.annealing import annealing_plots
-    from citc_jax.runs.sweep.grid import read_axis
+    from citc_jax.analysis.figures.annealing import annealing_plots
+    from citc_jax.config.axes import read_axis
 
     if "nbetas" in options:
         options["nbetas"] = read_axis("nbeta", options["nbetas"])
@@ -47,8 +47,8 @@ def anneal(options: Options) -> None:
 
 
 def calibrate(options: Options) -> None:
-    from citc_jax.analysis.calibration import calibration_plot
-    from citc_jax.runs.sweep.grid import read_axis
+    from citc_jax.analysis.figures.calibration import calibration_plot
+    from citc_jax.config.axes import read_axis
 
     options |= {f"{n}s": read_axis(n, options[f"{n}s"]) for n in AXES if f"{n}s" in options}
     if reads_weights(options, with_run="checkpoints", with_weights="out"):
@@ -68,8 +68,8 @@ def calibrate(options: Options) -> None:
 
 
 def refine(options: Options) -> None:
-    from citc_jax.analysis.refined import refined_plots
-    from citc_jax.runs.folder import RunFolder
+    from citc_jax.analysis.figures.refined import refined_plots
+    from citc_jax.store.folder import RunFolder
 
     require(options, "run_dir")
     print_estimates(options["run_dir"], citc_jax.refine(**options))
@@ -77,8 +77,8 @@ def refine(options: Options) -> None:
 
 
 def susceptibility(options: Options) -> None:
-    from citc_jax.analysis.refined import susceptibility_plots
-    from citc_jax.runs.folder import RunFolder
+    from citc_jax.analysis.figures.refined import susceptibility_plots
+    from citc_jax.store.folder import RunFolder
 
     require(options, "run_dir")
     table, folder = citc_jax.susceptibilities(**options), RunFolder(options["run_dir"])
@@ -90,8 +90,8 @@ def susceptibility(options: Options) -> None:
 
 
 def _draw(plots: Iterable[Any], run_dir: Any, name: str) -> None:
-    from citc_jax.analysis.plots import save_plot
-    from citc_jax.runs.folder import RunFolder
+    from citc_jax.analysis.figures.plots import save_plot
+    from citc_jax.store.folder import RunFolder
 
     figures = RunFolder(run_dir).figures
     for plot in plots:

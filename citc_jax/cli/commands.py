@@ -21,11 +21,11 @@ from citc_jax.cli.common import (
     require,
 )
 from citc_jax.cli.flags import Command, Flag, Options, words
-from citc_jax.runs.fields import COMPUTE, SAMPLING, WORLD
+from citc_jax.config.fields import COMPUTE, SAMPLING, WORLD
 
 
 def run(options: Options) -> None:
-    from citc_jax.runs.schedule import check_choice
+    from citc_jax.training.schedule import check_choice
 
     checkpoints = options.pop("checkpoints", "staircase")
     check_choice(checkpoints)
@@ -66,7 +66,7 @@ def bench(options: Options) -> None:
 
 def _train(options: Options, default_preset: str) -> Path:
     from citc_jax.analysis.summary import phase_table
-    from citc_jax.runs.folder import RunFolder
+    from citc_jax.store.folder import RunFolder
 
     folder = RunFolder(options.pop("run_dir", f"runs/{options.get('preset', default_preset)}"))
     if not folder.config_file.exists():

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from citc_jax.cli.flags import Flag, Options, steps_or_word
+from citc_jax.config.fields import COMPUTE, SAMPLING, TRAINING, WORLD
+from citc_jax.config.presets import PRESETS
 from citc_jax.errors import UserError
-from citc_jax.runs.fields import COMPUTE, SAMPLING, TRAINING, WORLD
-from citc_jax.runs.presets import PRESETS
 
 ALL_GROUPS = (WORLD, TRAINING, SAMPLING, COMPUTE)
 DEVICE = {
@@ -49,7 +49,7 @@ def reads_weights(options: Options, with_run: str, with_weights: str = "") -> bo
 
 def print_estimates(run_dir: Path, estimates: Any) -> None:
     from citc_jax.analysis.summary import estimate_table
-    from citc_jax.runs.folder import RunFolder
+    from citc_jax.store.folder import RunFolder
 
     table = estimate_table(estimates, RunFolder(run_dir).metrics())
     places = "update " + table["step"].astype(str)

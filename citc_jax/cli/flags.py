@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 from absl import flags
 
+from citc_jax.config.presets import PRESETS
+from citc_jax.config.settings import SPECS
 from citc_jax.errors import UserError, first_line, require_known
-from citc_jax.runs.presets import PRESETS
-from citc_jax.runs.settings import SPECS
 
 Options = dict[str, Any]
 """The flags that were given, by name."""

@@ -72,7 +72,7 @@ def _start_jax(device: str, deterministic: bool) -> None:
     # A cache that is read-only or damaged costs only time.
     warnings.filterwarnings("ignore", "Error (reading|writing) persistent compilation cache")
 
-    from citc_jax.runs.backend import start_backend
+    from citc_jax.runtime.backend import start_backend
 
     start_backend(device)
 

@@ -48,9 +48,9 @@ def _stages(options: Options) -> list[str]:
 
 
 def _submit(options: Options) -> None:
-    from citc_jax.runs.sweep.boards import require_tensorboard
-    from citc_jax.runs.sweep.forecast import counted, describe
-    from citc_jax.runs.sweep.plan import make_plan
+    from citc_jax.sweeps.boards import require_tensorboard
+    from citc_jax.sweeps.forecast import counted, describe
+    from citc_jax.sweeps.plan import make_plan
 
     count, parameters = slurm.take_request(options)
     dry_run = options.pop("dry_run", False)

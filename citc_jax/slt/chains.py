@@ -14,7 +14,7 @@ from citc_jax.errors import UserError, require_count
 from citc_jax.pacing import Pacer, quiet_pacer
 from citc_jax.slt.bias import unexplained_rise
 from citc_jax.slt.driver import MAX_BLOCK, UNUSED_NUMBER, Ensemble, Traces, Walk
-from citc_jax.slt.evidence import NO_PAIRS, Evidence, Scale
+from citc_jax.slt.evidence import NO_PAIRS, Evidence, LossReference
 from citc_jax.slt.llc import LLC, summarise
 from citc_jax.slt.reweighting import Reweighted, resample, reweight
 from citc_jax.slt.samplers.corrected import CorrectedLangevin
@@ -40,7 +40,7 @@ class Chains:
 
     walk: Walk
     gaussian: Walk  # its steps are pairs of draws
-    scale: Scale
+    scale: LossReference
     length: Length = field(default_factory=Length)  # what counts: restored walks may be longer
     stopping: Stopping = field(default_factory=Stopping)  # by which they last ran
     pools_draws: bool = True  # if not, Gaussian draws only start the chains
@@ -48,7 +48,7 @@ class Chains:
     draw_size: int = 1  # the numbers that a step of one chain records
 
     @classmethod
-    def at_centre(cls, ensemble: Ensemble, scale: Scale, **options: Any) -> "Chains":
+    def at_centre(cls, ensemble: Ensemble, scale: LossReference, **options: Any) -> "Chains":
         """Before any draw. The sampler supplies its part of `scale`."""
         sampler = ensemble.sampler
         key = jax.random.fold_in(ensemble.key, UNUSED_NUMBER)

@@ -24,7 +24,7 @@ NEAR_CEILING = 0.9
 NO_PAIRS = np.empty((0, 0, 2))
 
 
-class Scale(NamedTuple):
+class LossReference(NamedTuple):
     """What is known of a problem and its sampler before sampling."""
 
     centre_loss: float  # L(w*)
@@ -49,7 +49,7 @@ class Evidence:
     """An *energy* is nβ (L − L(w*)). Figures are of the kept draws, in chains that are not lost."""
 
     traces: Mapping[str, np.ndarray]  # [chain, draw, ...]
-    scale: Scale
+    scale: LossReference
     least_burn_in: int
     pairs: np.ndarray | None = None  # [chain, pair, side]: the losses of the Gaussian draws
 

@@ -13,7 +13,7 @@ from citc_jax.parallel import spread
 from citc_jax.slt.annealing import anneal_chains
 from citc_jax.slt.chains import Chains
 from citc_jax.slt.driver import MAX_BLOCK, Ensemble
-from citc_jax.slt.evidence import Scale
+from citc_jax.slt.evidence import LossReference
 from citc_jax.slt.losses import Observable, UserLoss, prepare
 from citc_jax.slt.samplers import check_sampler, with_options
 from citc_jax.slt.samplers.corrected import CorrectedLangevin
@@ -137,7 +137,7 @@ def prepare_chains(
     layout = spread(chains, jax.local_devices(), _group(target.origin.size, convolves))
     return Chains.at_centre(
         Ensemble(jax.random.key(seed), sampler, target, chains, layout),
-        Scale(float(draw["loss"]), math.nan, generic_loss, largest=int(target.size) / 2),
+        LossReference(float(draw["loss"]), math.nan, generic_loss, largest=int(target.size) / 2),
         audits_gradient=True,
         draw_size=sum(x.size for x in draw.values()),
     )

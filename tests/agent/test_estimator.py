@@ -11,10 +11,10 @@ from citc_jax.agent.engine import default_engine
 from citc_jax.agent.estimator import Estimator, estimate_regret
 from citc_jax.agent.network import PolicyNetwork, init_params
 from citc_jax.agent.policy import policy_table
-from citc_jax.agent.protocol import exact_target, published_target
-from citc_jax.agent.reinforce import init_learner, train_block
 from citc_jax.agent.rollout import rewards_to_go, rollout
-from citc_jax.bench.baseline import Baseline, plain_engine
+from citc_jax.agent.targets import exact_target, published_target
+from citc_jax.agent.updates import init_state, train_block
+from citc_jax.bench.baseline import Baseline, plain_runner
 from citc_jax.world.grid import LEFT, World
 from citc_jax.world.regret import regret_by_goal
 from citc_jax.world.task import make_task
@@ -31,7 +31,7 @@ def task():
 
 
 @pytest.fixture(scope="module")
-def engine():
+def runner():
     return default_engine(WORLD)
 
 
@@ -70,10 +70,10 @@ def assert_unbiased(samples, expected):
 
 
 @pytest.mark.parametrize("capacity", [512, 16], ids=["whole", "in chunks"])
-def test_table_and_per_step_paths_agree(params, task, engine, capacity):
-    engine = dataclasses.replace(engine, capacity=capacity, chunk=16)
+def test_table_and_per_step_paths_agree(params, task, runner, capacity):
+    runner = dataclasses.replace(runner, capacity=capacity, chunk=16)
     table, per_step = (
-        estimate_regret(KEY, params, task, Estimator(engine=engine, num_envs=50, path=path))
+        estimate_regret(KEY, params, task, Estimator(runner=runner, num_envs=50, path=path))
         for path in ("table", "per_step")
     )
     chex.assert_trees_all_equal(table.episodes.state, per_step.episodes.state)
@@ -95,15 +95,15 @@ def test_table_and_per_step_paths_agree(params, task, engine, capacity):
     assert relative_error(table.gradient, jax.grad(lambda p: -equation_9(p))(params)) < 1e-4
 
 
-def test_samples_agree_with_the_exact_regret_and_gradient(params, task, engine, exact):
-    estimator = Estimator(engine=engine, num_envs=20_000)
+def test_samples_agree_with_the_exact_regret_and_gradient(params, task, runner, exact):
+    estimator = Estimator(runner=runner, num_envs=20_000)
     samples = [estimate_regret(key, params, task, estimator) for key in jax.random.split(KEY, 20)]
     assert_unbiased([sample.regret for sample in samples], exact[0])
     assert_unbiased([flat(sample.gradient) for sample in samples], exact[1])
 
 
-def test_the_published_loss_is_unbiased_with_subsampled_goals(params, task, engine, exact):
-    estimator = Estimator(engine=engine, num_envs=2000, random_goals=3)
+def test_the_published_loss_is_unbiased_with_subsampled_goals(params, task, runner, exact):
+    estimator = Estimator(runner=runner, num_envs=2000, random_goals=3)
     unrelated = regret_by_goal(task, jnp.full((9, 9, 5, 4), 0.25))
     loss = jax.jit(published_target(params, task, estimator, unrelated).loss)
     samples = (loss(key, params) for key in jax.random.split(KEY, 300))
@@ -112,17 +112,17 @@ def test_the_published_loss_is_unbiased_with_subsampled_goals(params, task, engi
     assert_unbiased(gradients, exact[1] / HORIZON)
 
 
-def test_the_chains_cheap_gradient_is_unbiased_for_the_exact_one(params, task, engine):
-    target = exact_target(params, task, Estimator(engine=engine, num_envs=500, random_goals=1))
+def test_the_chains_cheap_gradient_is_unbiased_for_the_exact_one(params, task, runner):
+    target = exact_target(params, task, Estimator(runner=runner, num_envs=500, random_goals=1))
     sampled = jax.jit(target.cheap.estimate)
     samples = [flat(sampled(key, params)["logits"]) for key in jax.random.split(KEY, 1500)]
     assert_unbiased(samples, flat(jax.jit(target.loss)(KEY, params)[1]["logits"]))
 
 
 @pytest.mark.parametrize(("alpha", "slopes"), [(0.0, True), (ALPHA, False)])
-def test_the_exact_loss_and_its_slopes_match_the_oracle(params, engine, alpha, slopes):
+def test_the_exact_loss_and_its_slopes_match_the_oracle(params, runner, alpha, slopes):
     task = make_task(WORLD, alpha=alpha, gamma=GAMMA, horizon=HORIZON)
-    estimator = Estimator(engine=engine, num_envs=1)
+    estimator = Estimator(runner=runner, num_envs=1)
     target = exact_target(params, task, estimator, slopes=slopes)
     draw, gradient = jax.jit(target.loss)(KEY, params)
     chex.assert_trees_all_close(jax.jit(target.value)(params), draw, atol=1e-6)
@@ -148,9 +148,9 @@ def test_the_exact_loss_and_its_slopes_match_the_oracle(params, engine, alpha, s
     assert float(draw["gamma_slope"]) == pytest.approx((high - low) / 2e-4, rel=1e-4)
 
 
-def test_the_baseline_computes_the_same_gradient(params, task, engine):
-    baseline = Baseline(plain_engine(engine), rollout_batch=50, gradient_batch=64)
-    fast = estimate_regret(KEY, params, task, Estimator(engine=engine, num_envs=50, path="table"))
+def test_the_baseline_computes_the_same_gradient(params, task, runner):
+    baseline = Baseline(plain_runner(runner), rollout_batch=50, gradient_batch=64)
+    fast = estimate_regret(KEY, params, task, Estimator(runner=runner, num_envs=50, path="table"))
     assert relative_error(-flat(baseline.gradient(KEY, params, task, 50)), fast.gradient) < 1e-4
 
 
@@ -173,12 +173,12 @@ def test_rollouts_pay_on_the_last_step_and_not_after():
 )
 def test_the_cheaper_path_is_chosen(size, alpha, num_envs, path):
     task = make_task(World(size), alpha=alpha, gamma=0.9, horizon=64)
-    assert Estimator(engine=default_engine(task.world), num_envs=num_envs).chosen_path(task) == path
+    assert Estimator(runner=default_engine(task.world), num_envs=num_envs).chosen_path(task) == path
 
 
-def test_a_block_is_adam_on_the_estimator_and_stays_on_the_device(params, task, engine):
-    estimator = Estimator(engine=engine, num_envs=50, path="table")
-    inputs = engine.place((KEY, init_learner(params), task, jnp.float32(1e-3), jnp.int32(2)))
+def test_a_block_is_adam_on_the_estimator_and_stays_on_the_device(params, task, runner):
+    estimator = Estimator(runner=runner, num_envs=50, path="table")
+    inputs = runner.place((KEY, init_state(params), task, jnp.float32(1e-3), jnp.int32(2)))
     train_block(*inputs, estimator)
     with jax.transfer_guard("disallow"):
         learner, metrics = jax.block_until_ready(train_block(*inputs, estimator))
@@ -187,7 +187,7 @@ def test_a_block_is_adam_on_the_estimator_and_stays_on_the_device(params, task, 
     adam = optax.adam(1e-3)
     state, expected = adam.init(params), params
     for step in range(2):
-        table = np.float64(policy_table(expected, WORLD, engine))
+        table = np.float64(policy_table(expected, WORLD, runner))
         regret = oracles.regret(3, table, ALPHA, GAMMA, HORIZON)
         assert float(metrics["regret"][step]) == pytest.approx(regret, abs=1e-5)
         gradient = estimate_regret(
@@ -200,8 +200,8 @@ def test_a_block_is_adam_on_the_estimator_and_stays_on_the_device(params, task, 
 
 
 @pytest.mark.parametrize("path", ["table", "per_step"])
-def test_no_key_is_used_twice(params, task, engine, path):
-    estimator = Estimator(engine=engine, num_envs=8, random_goals=2, path=path)
+def test_no_key_is_used_twice(params, task, runner, path):
+    estimator = Estimator(runner=runner, num_envs=8, random_goals=2, path=path)
     with jax.debug_key_reuse(True):
-        learner, _ = train_block(jax.random.key(1), init_learner(params), task, 1e-3, 1, estimator)
+        learner, _ = train_block(jax.random.key(1), init_state(params), task, 1e-3, 1, estimator)
     assert learner.step == 1

@@ -7,9 +7,9 @@ from flax.traverse_util import flatten_dict
 from hypothesis import given
 from hypothesis import strategies as st
 
-from citc_jax.agent import lowering
+from citc_jax.agent.fast import lowering
+from citc_jax.agent.fast.toom_cook import toom_cook
 from citc_jax.agent.network import init_params, param_shapes
-from citc_jax.agent.toom_cook import toom_cook
 from citc_jax.world.grid import World
 from tests.helpers import relative_error
 

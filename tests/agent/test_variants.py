@@ -11,9 +11,9 @@ from citc_jax import UserError
 from citc_jax.agent.engine import default_engine
 from citc_jax.agent.estimator import Estimator, estimate_regret
 from citc_jax.agent.network import BuiltIn, init_params, param_shapes
-from citc_jax.agent.own import OwnNetwork
 from citc_jax.agent.policy import policy_table
 from citc_jax.agent.rollout import rewards_to_go
+from citc_jax.agent.user_network import OwnNetwork
 from citc_jax.world.grid import World
 from citc_jax.world.indexed import flatten_batch
 from citc_jax.world.mazes import Mazes
@@ -30,8 +30,8 @@ def test_an_own_network_in_mazes_has_equation_9s_gradient(new_levels):
     world, network = Mazes(6, density=0.3, levels=6), OwnNetwork(SmallNet())
     task = make_task(world, alpha=0.5, gamma=0.9, horizon=12)
     params = jax.tree.map(lambda x: 2 * x, init_params(KEY, world, "uniform", network))
-    engine = dataclasses.replace(default_engine(world, network=network), chunk=64)
-    estimator = Estimator(engine=engine, num_envs=2000, new_levels=new_levels)
+    runner = dataclasses.replace(default_engine(world, network=network), chunk=64)
+    estimator = Estimator(runner=runner, num_envs=2000, new_levels=new_levels)
     assert estimator.chosen_path(task) == ("per_step" if new_levels else "table")
     found = estimate_regret(KEY, params, task, estimator)
     steps, to_go = flatten_batch((found.episodes, rewards_to_go(found.episodes.reward, 0.9)))
@@ -51,7 +51,7 @@ def test_an_own_network_in_mazes_has_equation_9s_gradient(new_levels):
     if new_levels:
         assert levels > 1000
     else:
-        exact = exact_regret(task, policy_table(params, world, engine))
+        exact = exact_regret(task, policy_table(params, world, runner))
         assert (levels, found.regret) == (6, pytest.approx(exact, abs=4 * 0.5 / np.sqrt(2000)))
 
 
@@ -68,8 +68,8 @@ def test_the_mlp_is_the_papers_last_three_layers():
 @pytest.mark.parametrize(("activation", "kinked"), [("relu", True), ("silu", False)])
 def test_a_smooth_activation_leaves_no_maximum_in_the_network(activation, kinked):
     network = BuiltIn(activation=activation)
-    engine, state = default_engine(ROOM, network=network), ROOM.states_of(jnp.array([0]))
-    program = jax.make_jaxpr(lambda p: engine.logits(ROOM, p, state, np.zeros((1, 1), int)))
+    runner, state = default_engine(ROOM, network=network), ROOM.states_of(jnp.array([0]))
+    program = jax.make_jaxpr(lambda p: runner.logits(ROOM, p, state, np.zeros((1, 1), int)))
     text = str(program(param_shapes(ROOM, network)))
     assert (" max " in text or "reduce_window_max" in text) == kinked
 

@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 
-from citc_jax.runs.files import write_arrays
-from citc_jax.runs.folder import RunFolder, write_table
-from citc_jax.runs.settings import Settings
+from citc_jax.config.settings import Settings
+from citc_jax.store.files import write_arrays
+from citc_jax.store.folder import RunFolder, write_table
 from tests import oracles
 
 REGRETS = {"0": 0.7, "1": 0.5, "2b": 0.3, "3": 0.0}

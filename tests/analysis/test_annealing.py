@@ -3,8 +3,8 @@ import pandas as pd
 import pytest
 
 from citc_jax import load
-from citc_jax.analysis.annealing import annealing_plots
-from citc_jax.runs.folder import write_table
+from citc_jax.analysis.figures.annealing import annealing_plots
+from citc_jax.store.folder import write_table
 from tests.analysis.synthetic import write_run
 
 NBETAS = np.array([1.0, 4, 16, 64])

@@ -7,18 +7,18 @@ import pandas as pd
 import pytest
 from matplotlib.figure import Figure
 
-from citc_jax.analysis import by_phase, gallery
-from citc_jax.analysis.arrows import draw_arrows
-from citc_jax.analysis.plots import Missing, Plot
+from citc_jax.analysis.figures import by_phase, gallery
+from citc_jax.analysis.figures.arrows import draw_arrows
+from citc_jax.analysis.figures.plots import Missing, Plot
+from citc_jax.analysis.figures.staircase import staircase_plots
+from citc_jax.analysis.figures.states import observation
+from citc_jax.analysis.figures.transitions import transition_plots
 from citc_jax.analysis.report import SECTIONS
 from citc_jax.analysis.results import load
 from citc_jax.analysis.scenes import Scenes
-from citc_jax.analysis.staircase import staircase_plots
-from citc_jax.analysis.states import observation
-from citc_jax.analysis.transitions import transition_plots
 from citc_jax.cli import flags
 from citc_jax.cli.commands import COMMANDS
-from citc_jax.runs.sweep.plan import make_plan
+from citc_jax.sweeps.plan import make_plan
 from citc_jax.world.grid import World
 from tests import oracles
 from tests.analysis.synthetic import add_estimates, write_run

@@ -10,10 +10,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import citc_jax
-from citc_jax.analysis import page, report, viewer
+from citc_jax.analysis import report
+from citc_jax.analysis.page import markup, viewer
 from citc_jax.analysis.results import load
 from citc_jax.cli.main import execute
-from citc_jax.runs.files import write_arrays
+from citc_jax.store.files import write_arrays
 from tests.analysis.synthetic import LLCS, add_estimates, write_run
 
 HOSTILE = "=<img src=x onerror=alert(1)><!--<script>$a$"
@@ -171,7 +172,7 @@ def test_one_drags_through_training_and_clicks_to_move_the_cheese(sweep, visit):
 def test_in_a_large_room_the_cheese_goes_to_the_nearest_stored_cell(visit, tmp_path, monkeypatch):
     monkeypatch.setattr(viewer, "MAX_BYTES", 9 * 25 * 4)
     write_run(tmp_path, policies=[100], grid_size=7)
-    html = page.page("title", {"viewer": [page.viewer(viewer.viewer_data(load(tmp_path)))]})
+    html = markup.page("title", {"viewer": [markup.viewer(viewer.viewer_data(load(tmp_path)))]})
     (tmp_path / "page.html").write_text(html, encoding="utf-8")
     tab = visit(tmp_path / "page.html")
     click(tab, "#room", 0.75, 0.1)
@@ -183,7 +184,7 @@ def test_in_a_large_room_the_cheese_goes_to_the_nearest_stored_cell(visit, tmp_p
 def test_the_viewer_draws_walls_and_the_cheese_steps_over_them(visit, tmp_path):
     folder = write_run(tmp_path, layout="#####/#.#.#/#...#/#####")
     write_arrays(folder.policy_file(100), {"policy": np.eye(4)[np.full((5, 5), 3)]})
-    html = page.page("title", {"viewer": [page.viewer(viewer.viewer_data(load(tmp_path)))]})
+    html = markup.page("title", {"viewer": [markup.viewer(viewer.viewer_data(load(tmp_path)))]})
     (tmp_path / "page.html").write_text(html, encoding="utf-8")
     tab = visit(tmp_path / "page.html")
     click(tab, "#room", 0.1, 0.1)

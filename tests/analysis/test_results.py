@@ -6,7 +6,7 @@ import citc_jax
 from citc_jax import load
 from citc_jax.analysis.results import IDENTITY
 from citc_jax.analysis.summary import estimate_table, phase_table
-from citc_jax.runs.sweep.plan import make_plan
+from citc_jax.sweeps.plan import make_plan
 from tests.analysis.synthetic import add_estimates, write_run
 
 

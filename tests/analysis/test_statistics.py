@@ -5,11 +5,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import optimize, stats
 
-from citc_jax.analysis import fits, phase_statistics
-from citc_jax.analysis.gallery import norm_growth
+from citc_jax.analysis.figures.gallery import norm_growth
+from citc_jax.analysis.figures.sensitivity import sensitivity_table
 from citc_jax.analysis.results import load
-from citc_jax.analysis.sensitivity import sensitivity_table
-from citc_jax.analysis.survival import OUTCOMES, cumulative_incidence, entry_statistics
+from citc_jax.analysis.stats import fits, phase_statistics
+from citc_jax.analysis.stats.survival import OUTCOMES, cumulative_incidence, entry_statistics
 from tests.analysis.synthetic import LLCS, add_estimates, write_run
 
 PAPER = [175.52, 459.20, 12.00]

@@ -10,7 +10,7 @@ from scipy import integrate
 
 from citc_jax import UserError, slt
 from citc_jax.slt import known
-from experiments.known_answers import measure, tables
+from experiments.studies.known_answers import measure, tables
 
 POLYNOMIALS = {problem.name: problem for problem in known.polynomials()}
 SAMPLED = ("x²y⁴", "(y − x²)² + (z − xy)²", "x²y²(x + y)²")

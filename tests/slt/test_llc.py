@@ -4,14 +4,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import signal, stats
 
-from citc_jax.slt.evidence import Evidence, Scale
+from citc_jax.slt.evidence import Evidence, LossReference
 from citc_jax.slt.llc import summarise
 
 NOISE = np.random.default_rng(0).normal(size=(4, 1000)) * 0.01
 
 
 def result(losses, burn_in=0, **scale):
-    scale = Scale(0.2, nbeta=100, generic_loss=0.7)._replace(**scale)
+    scale = LossReference(0.2, nbeta=100, generic_loss=0.7)._replace(**scale)
     return summarise(Evidence({"loss": losses}, scale, burn_in))
 
 
@@ -84,7 +84,7 @@ def test_the_effective_sample_size_and_drift_of_known_series():
 @pytest.mark.parametrize(("relaxation", "verdict"), [(1e6, "unconverged"), (50, "ok")])
 def test_chains_that_still_diffuse_have_not_converged(relaxation, verdict):
     distance = np.tile(np.sqrt(1 - np.exp(-np.arange(1000) / relaxation)), (4, 1))
-    evidence = Evidence({"loss": 0.3 + NOISE, "distance": distance}, Scale(0.2, 100), 500)
+    evidence = Evidence({"loss": 0.3 + NOISE, "distance": distance}, LossReference(0.2, 100), 500)
     assert summarise(evidence).verdict == verdict
 
 
@@ -111,6 +111,6 @@ def test_chains_must_agree_with_the_gaussian_draws(shift, verdict):
     """Weighting a normal excess by exp(−nβ K) lowers its mean by nβ times its variance."""
     pairs = np.random.default_rng(1).normal(0.21, 0.005, (4, 1000, 2))
     chains = {"loss": 0.21 - 100 * 0.005**2 + shift + NOISE[:, :100] / 2}
-    found = summarise(Evidence(chains, Scale(0.2, 100), 0, pairs))
+    found = summarise(Evidence(chains, LossReference(0.2, 100), 0, pairs))
     assert (found.verdict, found.gaussian_share > 0.8) == (verdict, True)
     assert found.llc == pytest.approx(0.75, abs=0.05)

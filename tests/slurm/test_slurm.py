@@ -10,7 +10,7 @@ import submitit  # noqa: F401 (It resets logging, which under `capsys` closes py
 
 import citc_jax
 from citc_jax.cli.main import execute
-from experiments.kills import results
+from experiments.studies.kills import results
 
 pytestmark = pytest.mark.skipif(
     "CITC_TEST_CLUSTER" not in os.environ, reason="needs tests/slurm/with_cluster"

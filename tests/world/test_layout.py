@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from citc_jax import UserError
-from citc_jax.runs.settings import Settings
+from citc_jax.config.settings import Settings
 from citc_jax.world.layout import read_layout
 
 ROWS = ["######", "#..#C#", "#....#", "######"]

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from citc_jax import UserError
-from citc_jax.world import explore, own
+from citc_jax.world import explore, user_world
 from citc_jax.world.grid import World
 from citc_jax.world.phases import phase_distances
 from citc_jax.world.regret import exact_regret, table_shape
@@ -45,10 +45,10 @@ class Islands:
 
 @pytest.mark.parametrize("seed", range(3))
 def test_regret_matches_a_plain_recursion(seed, monkeypatch):
-    monkeypatch.setattr(own, "MIN_CELLS", 1)
+    monkeypatch.setattr(user_world, "MIN_CELLS", 1)
     monkeypatch.setattr(explore, "BATCH", 4)
     islands = Islands(seed)
-    world = own.OwnWorld(islands)
+    world = user_world.OwnWorld(islands)
     assert world.num_goals > 1
     task = make_task(world, alpha=1, gamma=0.9, horizon=5)
     by_node = np.random.default_rng(seed).dirichlet(np.ones(3), size=(5, 7, 4))
@@ -71,7 +71,7 @@ def test_regret_matches_a_plain_recursion(seed, monkeypatch):
 def test_the_gridworld_as_an_own_world_has_the_same_optimum():
     native, found = (
         make_task(world, alpha=1, gamma=0.9, horizon=8)
-        for world in (World(6), own.OwnWorld(World(6)))
+        for world in (World(6), user_world.OwnWorld(World(6)))
     )
     assert found.world.num_goals * found.world.num_cells == 256
     assert found.wasteful.sum() == native.wasteful.sum()
@@ -101,4 +101,4 @@ def test_a_bad_world_is_refused(world, message, monkeypatch):
     monkeypatch.setattr(explore, "MAX_DEPTH", 20)
     monkeypatch.setattr(explore, "MAX_STATES", 500)
     with pytest.raises(UserError, match=message):
-        own.OwnWorld(world)
+        user_world.OwnWorld(world)

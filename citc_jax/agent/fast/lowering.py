@@ -1,0 +1,148 @@
+"""Ways to compute the network's primitives. All give the same function, to rounding."""
+
+import functools
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Protocol
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from citc_jax.agent.fast.pooling import max_pool
+from citc_jax.agent.fast.toom_cook import toom_cook
+
+ALIGNMENT = 16
+"""Matrix products are fastest when their sides are multiples of this."""
+MIN_TOOM_COOK_CHANNELS = 8
+"""With fewer input channels, its transforms cost more than they save."""
+
+
+class Lowering(Protocol):
+    """The primitives, on feature maps in a layout of the lowering's choice."""
+
+    def arrange(self, images: jax.Array) -> jax.Array:
+        """Feature maps from [batch, H, W, C]."""
+
+    def conv(self, x: jax.Array, kernel: jax.Array, bias: jax.Array) -> jax.Array:
+        """A 3 × 3 convolution, padded with zeros to keep its size. The kernel is HWIO."""
+
+    def pool(self, x: jax.Array) -> jax.Array:
+        """A 3 × 3 maximum with stride 2, padded `SAME`."""
+
+    def mean_pool(self, x: jax.Array) -> jax.Array:
+        """The same with a mean, padded with zeros."""
+
+    def flatten(self, x: jax.Array) -> jax.Array:
+        """[batch, H·W·C] from feature maps."""
+
+
+@dataclass(frozen=True)
+class Native:
+    """XLA's own convolution and pool, on [batch, H, W, C]: the reference."""
+
+    def arrange(self, images: jax.Array) -> jax.Array:
+        return images
+
+    def conv(self, x: jax.Array, kernel: jax.Array, bias: jax.Array) -> jax.Array:
+        layout = ("NHWC", "HWIO", "NHWC")
+        return lax.conv_general_dilated(x, kernel, (1, 1), "SAME", dimension_numbers=layout) + bias
+
+    def pool(self, x: jax.Array) -> jax.Array:
+        return lax.reduce_window(x, -np.inf, lax.max, (1, 3, 3, 1), (1, 2, 2, 1), "SAME")
+
+    def mean_pool(self, x: jax.Array) -> jax.Array:
+        return lax.reduce_window(x, 0.0, lax.add, (1, 3, 3, 1), (1, 2, 2, 1), "SAME") / 9
+
+    def flatten(self, x: jax.Array) -> jax.Array:
+        return x.reshape(len(x), -1)
+
+
+@dataclass(frozen=True)
+class Dense(Native):
+    """Each convolution as one large product. Its matrix is mostly zeros, but suits a GPU."""
+
+    def conv(self, x: jax.Array, kernel: jax.Array, bias: jax.Array) -> jax.Array:
+        batch, side, _, _ = x.shape
+        alignment = (0, 0), (0, -x[0].size % ALIGNMENT)
+        rows = jnp.pad(x.reshape(batch, -1), alignment)
+        matrix = jnp.pad(_conv_matrix(kernel, side), alignment)
+        return (rows @ matrix.T + jnp.tile(bias, side**2)).reshape(batch, side, side, -1)
+
+    def pool(self, x: jax.Array) -> jax.Array:
+        return max_pool(max_pool(x, 2), 1)
+
+
+@dataclass(frozen=True)
+class Products:
+    """Convolutions as small matrix products, on [H, W, C, batch], which a CPU vectorises."""
+
+    def arrange(self, images: jax.Array) -> jax.Array:
+        return jnp.moveaxis(images, 0, -1)
+
+    @functools.partial(jax.jit, static_argnums=0)  # Layers of one shape are then traced once.
+    def conv(self, x: jax.Array, kernel: jax.Array, bias: jax.Array) -> jax.Array:
+        side, _, channels, _ = x.shape
+        if side <= 2:
+            form = _dense_conv
+        elif channels < MIN_TOOM_COOK_CHANNELS:
+            form = _patch_conv
+        else:
+            form = _toom_cook_conv
+        return form(x, kernel) + bias[:, None]
+
+    def pool(self, x: jax.Array) -> jax.Array:
+        return max_pool(max_pool(x, 1), 0)
+
+    def mean_pool(self, x: jax.Array) -> jax.Array:
+        places = np.arange(len(x))
+        windows = np.abs(places[1 - len(x) % 2 :: 2, None] - places) <= 1
+        return _along_height_and_width(windows / np.float32(3), x)
+
+    def flatten(self, x: jax.Array) -> jax.Array:
+        return x.reshape(-1, x.shape[-1]).T
+
+
+def _conv_matrix(kernel: jax.Array, side: int) -> jax.Array:
+    """[H·W·out, H·W·in]: the convolution as a linear map between flattened feature maps."""
+
+    def banded(blocks: Iterable[jax.Array]) -> jax.Array:
+        shifts = (np.eye(side, k=shift, dtype=np.float32) for shift in (-1, 0, 1))
+        return functools.reduce(jnp.add, map(jnp.kron, shifts, blocks))
+
+    return banded(map(banded, kernel.mT))
+
+
+def _dense_conv(x: jax.Array, kernel: jax.Array) -> jax.Array:
+    """On a map so small that every square is a neighbour, the dense matrix wastes nothing."""
+    side, _, _, batch = x.shape
+    return (_conv_matrix(kernel, side) @ x.reshape(-1, batch)).reshape(side, side, -1, batch)
+
+
+def _patch_conv(x: jax.Array, kernel: jax.Array) -> jax.Array:
+    """A product with each square's 3 × 3 patch."""
+    side = len(x)
+    padded = jnp.pad(x, ((1, 1), (1, 1), (0, 0), (0, 0)))
+    patches = [padded[a : a + side, b : b + side] for a in range(3) for b in range(3)]
+    matrix = kernel.reshape(-1, kernel.shape[-1]).T
+    return _each(matrix, jnp.concatenate(patches, axis=2))
+
+
+def _toom_cook_conv(x: jax.Array, kernel: jax.Array) -> jax.Array:
+    """The fewest multiplications, which suits a CPU. It needs full float32 precision."""
+    signal, taps, interpolate = toom_cook(len(x))
+    mixers = jnp.tensordot(np.kron(taps, taps), lax.collapse(kernel.mT, 0, 2), axes=1)
+    mixers = mixers.reshape(len(taps), len(taps), *mixers.shape[1:])
+    return _along_height_and_width(interpolate, mixers @ _along_height_and_width(signal, x))
+
+
+def _along_height_and_width(matrix: np.ndarray, x: jax.Array) -> jax.Array:
+    new, old = matrix.shape
+    rows = (matrix @ x.reshape(old, -1)).reshape(new, old, -1)
+    return _each(matrix, rows).reshape(new, new, *x.shape[2:])
+
+
+def _each(matrix: jax.Array | np.ndarray, stack: jax.Array) -> jax.Array:
+    """`matrix @ stack` as a batched product. Without the broadcast, XLA transposes the stack."""
+    return jnp.broadcast_to(matrix, (*stack.shape[:-2], *matrix.shape)) @ stack

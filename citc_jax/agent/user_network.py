@@ -1,0 +1,99 @@
+"""A researcher's own Flax network, in the form that the runner calls."""
+
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+
+from citc_jax.agent.fast.lowering import Lowering
+from citc_jax.agent.network import Params, example_observations
+from citc_jax.errors import UserError, first_line
+from citc_jax.slt.convolutions import with_fast_convolutions
+from citc_jax.world.indexed import IndexedWorld
+
+
+class OwnNetwork:
+    """A linen module from observations [batch, ...] to logits [batch, action].
+
+    If it takes a second argument, that is the previous action, one-hot [batch, action], and all
+    zeros on an episode's first step.
+    """
+
+    def __init__(self, module: Any) -> None:
+        if isinstance(module, type):
+            raise UserError(f"network must be an instance: write {module.__name__}()")
+        if not isinstance(module, nn.Module):
+            raise UserError(
+                f"network must be a flax.linen module, not {type(module).__name__}. For an NNX "
+                "class, pass flax.nnx.bridge.to_linen(Class, ...)"
+            )
+        self._module = module
+        self.kind: type = getattr(module, "nnx_class", type(module))
+        _, *parameters = inspect.signature(self.kind.__call__).parameters.values()
+        self._inputs = 1 + any(map(_takes_previous, parameters[1:2]))
+
+    def init(self, key: jax.Array, world: IndexedWorld, initialiser: str) -> Params:
+        """The module has its own initialisers."""
+        observations = example_observations(world, 3)
+        inputs = (observations, jnp.zeros((3, world.num_actions)))[: self._inputs]
+        try:
+            variables = nn.unbox(self._module.init(key, *inputs))
+            params = variables.get("params", {})
+            logits = self._module.apply({"params": params}, *inputs)
+        except Exception as error:
+            raise UserError(
+                f"the network must run on its `params` alone, given observations of shape "
+                f"{observations.shape}: {first_line(error)}"
+            ) from error
+        if (found := jax.tree.map(jnp.shape, logits)) != (3, world.num_actions):
+            raise UserError(
+                f"for 3 observations the network must give logits of shape "
+                f"{(3, world.num_actions)}, not {found}"
+            )
+        if {leaf.dtype for leaf in jax.tree.leaves(params)} != {jnp.dtype(jnp.float32)}:
+            raise UserError("the network must have weights, and all in float32")
+        return params
+
+    def apply(
+        self,
+        params: Params,
+        world: IndexedWorld,
+        observations: jax.Array,
+        previous: jax.Array,
+        lowering: Lowering,
+    ) -> jax.Array:
+        """`vmap` shares between the previous actions whatever does not depend on them."""
+
+        def logits(params: Params, observations: jax.Array, one_hot: jax.Array) -> jax.Array:
+            def one(previous: jax.Array) -> Any:
+                inputs = (observations, previous)[: self._inputs]
+                return self._module.apply({"params": params}, *inputs)
+
+            return jax.vmap(one, 1, 1)(one_hot).astype(jnp.float32)
+
+        previous = jnp.broadcast_to(previous, (len(observations), previous.shape[1]))
+        one_hot = jax.nn.one_hot(previous, world.num_actions)
+        return _with_fast_gradient(logits)(params, observations, one_hot)
+
+
+def _takes_previous(second: inspect.Parameter) -> bool:
+    """An optional argument is more often a switch, such as `train=False`, unless it says so."""
+    wanted = second.default is second.empty or second.name.startswith("prev")
+    return second.kind is second.POSITIONAL_OR_KEYWORD and wanted
+
+
+def _with_fast_gradient(f: Callable[..., jax.Array]) -> Callable[..., jax.Array]:
+    """`f(params, *data)`, whose gradient in `params` keeps its convolutions fast inside a loop."""
+
+    def forward(params: Params, *data: jax.Array) -> tuple[jax.Array, Any]:
+        return jax.vjp(lambda p: f(p, *data), params)
+
+    def backward(pull: Any, cotangent: jax.Array) -> tuple[Params, None, None]:
+        return with_fast_convolutions(lambda: pull(cotangent)[0]), None, None
+
+    fast = jax.custom_vjp(f)
+    fast.defvjp(forward, backward)
+    return fast

@@ -1,0 +1,80 @@
+"""The commands that would give a figure the data that it lacks."""
+
+import dataclasses
+import shlex
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from citc_jax.analysis.estimations import Target, target_name
+from citc_jax.analysis.figures.plots import Missing
+from citc_jax.analysis.results import Results
+from citc_jax.config.axes import Point
+from citc_jax.config.presets import PRESETS
+from citc_jax.config.settings import Settings
+
+SEEDS = 8
+"""Of a suggested sweep that needs more."""
+
+
+def missing_targets(results: Results, figures: Mapping[int, Target]) -> Iterator[Missing]:
+    """Each of the paper's `figures`, by number, whose target has no estimates."""
+    found = {estimation.target for estimation in results.estimations}
+    for number, target in figures.items():
+        if target not in found:
+            reason = f"Figure {number} needs estimates {'' if target is None else 'at '}"
+            yield Missing(f"{reason}{target_name(target)}.", estimating(results, target))
+
+
+def estimating(results: Results, target: Target) -> str:
+    """Estimates at `target`: for the run, or for the seeds of a sweep's most telling condition."""
+    best = results.ranked()[0]
+    alpha, gamma = target or (best.settings.alpha, best.settings.gamma)
+    flags: dict[str, Any] = {"llc_alpha": alpha, "llc_gamma": gamma}
+    if _named_by_sweep(results):
+        return sweeping(results, **flags)
+    paths = [run.folder.path for run in results.trained if run.condition == best.condition]
+    return "\n".join(_command("estimate", {"run_dir": path, **flags}) for path in paths)
+
+
+def sweeping(results: Results, more_seeds: bool = False, **flags: Any) -> str:
+    """The sweep over the seeds of the most telling condition, changed by `flags`.
+
+    It goes in a new folder if `citc sweep` would not know the runs that are there.
+    """
+    best = results.ranked()[0]
+    seeds = {run.settings.seed for run in results.members if run.condition == best.condition}
+    if more_seeds or not results.is_sweep:
+        seeds |= set(range(SEEDS))
+    whole_range = len(seeds) > 1 and max(seeds) == len(seeds) - 1
+    named = results.path if results.path.name.strip(".") else results.path.resolve()
+    run_dir = results.path if _named_by_sweep(results) else f"{named}_sweep"
+    sweep = {
+        "run_dir": run_dir,
+        **_settings_flags(best.settings),
+        "alphas": best.settings.alpha,
+        "gammas": best.settings.gamma,
+        "seeds": f"0-{max(seeds)}" if whole_range else ",".join(map(str, sorted(seeds))),
+    }
+    return _command("sweep", sweep | flags)
+
+
+def _named_by_sweep(results: Results) -> bool:
+    best = results.ranked()[0]
+    return results.is_sweep and best.name == Point.of(best.settings).name
+
+
+def _settings_flags(settings: Settings) -> dict[str, Any]:
+    """The nearest preset and the changes to it, but for what a sweep varies."""
+    values = dataclasses.asdict(settings)
+    names = [name for name in values if name not in ("alpha", "gamma", "seed")]
+    options = []
+    for preset, base in PRESETS.items():
+        protocol = {"protocol": settings.protocol} if settings.protocol != base.protocol else {}
+        implied = base.changed(protocol)
+        changes = {name: values[name] for name in names if values[name] != getattr(implied, name)}
+        options.append({"preset": preset} | protocol | changes)
+    return min(options, key=len)
+
+
+def _command(name: str, flags: Mapping[str, Any]) -> str:
+    return " ".join(["citc", name, *(f"--{k}={shlex.quote(str(v))}" for k, v in flags.items())])

@@ -1,0 +1,1 @@
+"""Settings, in groups of plain data. Making them starts no JAX and reads no file."""

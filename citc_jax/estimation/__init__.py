@@ -1,0 +1,1 @@
+"""LLC estimates at checkpoints, and the studies that are made of them."""

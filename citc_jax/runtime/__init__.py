@@ -1,0 +1,1 @@
+"""From settings and saved runs to the live objects that jitted code takes."""

@@ -1,0 +1,158 @@
+"""What a sweep is asked to do, given what its folder already holds. Planning writes nothing."""
+
+import dataclasses
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from citc_jax.config.axes import Point, grid_points, read_axis, share_of
+from citc_jax.config.fields import SAMPLING
+from citc_jax.config.presets import preset_settings
+from citc_jax.config.settings import Settings
+from citc_jax.errors import UserError, require_known
+from citc_jax.estimation.loop import Choice
+from citc_jax.store.files import PathLike
+from citc_jax.store.folder import RunFolder, made_with
+from citc_jax.store.manifest import Estimation, Manifest, editing_manifest, read_manifest
+from citc_jax.sweeps.progress import Progress, read_progress
+from citc_jax.training.resume import FIXED, read_request
+from citc_jax.training.schedule import check_choice
+
+STAGES = ("train", "estimate")
+
+
+class Run(NamedTuple):
+    folder: RunFolder
+    progress: Progress
+    to_train: bool
+    estimates_left: int
+    damage: str | None = None  # why the folder cannot be read, if so
+
+    @property
+    def settings(self) -> Settings:
+        """Those to train with. The estimation settings among them are the run's own."""
+        return self.progress.settings
+
+    @property
+    def updates_left(self) -> int:
+        return max(self.settings.steps - self.progress.step, 0) if self.to_train else 0
+
+    @property
+    def has_work(self) -> bool:
+        return self.to_train or self.estimates_left > 0
+
+
+@dataclass(frozen=True)
+class Plan:
+    path: Path
+    settings: Settings  # of new runs, but for their points
+    steps: dict[Point, int]  # of every run that was asked for, in all shares
+    runs: list[Run]  # this process's share
+    trains: bool
+    estimation: Estimation | None
+
+    def record(self) -> None:
+        """Adds what was asked for to the manifest."""
+        with editing_manifest(self.path) as manifest:
+            first = manifest.settings or self.settings
+            RunFolder(self.path).require_same(_SHARED, first, self.settings)
+            manifest.settings = first.changed({"steps": self.settings.steps} if self.trains else {})
+            manifest.steps = manifest.steps | self.steps
+            if self.estimation:
+                manifest.add_estimation(self.estimation, {point.name for point in self.steps})
+
+
+_SHARED = [name for name in FIXED if name not in Point._fields]
+
+
+def make_plan(
+    run_dir: PathLike,
+    preset: str | None = None,
+    *,
+    stages: Sequence[str] = STAGES,
+    checkpoints: Choice = "phases",
+    share: str | None = None,
+    **changes: Any,
+) -> Plan:
+    """Takes the arguments of `sweep`. Refuses any that would mix unlike runs in one folder."""
+    root = RunFolder(run_dir)
+    stages = stages.split(",") if isinstance(stages, str) else stages
+    for stage in stages:
+        require_known("stage", stage, STAGES)
+    check_choice(checkpoints)
+    if root.config_file.exists():
+        raise UserError(f"{root.path} holds a single run: give the sweep another --run_dir")
+    manifest, axes = read_manifest(root.path), _take_axes(changes)
+    start = preset_settings(preset) if preset else manifest.settings or preset_settings("paper")
+    base = start.changed(changes)
+    root.require_same(_SHARED, manifest.settings or base, base)
+
+    trains = "train" in stages
+    points = grid_points(axes, list(manifest.steps) or [Point.of(base)])
+    if not trains:
+        _require_begun(root, points, manifest)
+    own = {} if trains and (preset or "steps" in changes) else manifest.steps
+    steps = {point: own.get(point, base.steps) for point in points}
+    estimation = None
+    if "estimate" in stages:
+        named = base.group(SAMPLING).items()
+        choice = checkpoints if isinstance(checkpoints, str) else sorted(map(int, checkpoints))
+        estimation = Estimation(choice, {k: v for k, v in named if preset or k in changes})
+    runs = []
+    for point in share_of(points, share):
+        settings = base.changed(point._asdict() | {"steps": steps[point]})
+        runs.append(_plan_run(RunFolder(root.path / point.name), settings, trains, estimation))
+    return Plan(root.path, base, steps, runs, trains, estimation)
+
+
+def _take_axes(changes: dict[str, Any]) -> dict[str, list[Any]]:
+    """Takes `alphas` or `alpha`, and so on, out of `changes`."""
+    axes = {}
+    for name in Point._fields:
+        given = [changes.pop(key) for key in (name, f"{name}s") if key in changes]
+        if len(given) > 1:
+            raise UserError(f"give either --{name} or --{name}s")
+        if given:
+            axes[name] = read_axis(name, given[0])
+    return axes
+
+
+def _require_begun(root: RunFolder, points: list[Point], manifest: Manifest) -> None:
+    for point in points:
+        if point not in manifest.steps and not (root.path / point.name).exists():
+            raise UserError(f"{root.path} has no run {point.name}: add train to --stages")
+
+
+def _plan_run(
+    folder: RunFolder, settings: Settings, trains: bool, estimation: Estimation | None
+) -> Run:
+    """A damaged folder is noted, so that it does not stop the others."""
+    try:
+        if folder.config_file.exists():
+            saved = folder.settings()
+            settings = settings.changed(saved.group(SAMPLING))
+        progress = read_progress(folder, settings)
+        table = folder.estimates() if estimation and folder.llc_file.exists() else None
+    except UserError as error:
+        return Run(folder, Progress(settings, 0, set(), None, None), False, 0, str(error))
+    read_request(folder, None, dataclasses.asdict(settings))
+
+    to_train = trains and not (progress.trained or progress.diverged)
+    left = 0
+    if estimation:
+        values = settings.changed(estimation.changes).estimation()
+        finished = set() if table is None else set(table["step"][made_with(table, values)])
+        if to_train or progress.trained:
+            _require_checkpoints(folder, progress, estimation.checkpoints)
+            left = progress.estimates_left(estimation.checkpoints, finished)
+    return Run(folder, progress, to_train, left)
+
+
+def _require_checkpoints(folder: RunFolder, progress: Progress, choice: Choice) -> None:
+    if isinstance(choice, str) or progress.diverged:
+        return
+    steps = progress.all_checkpoints()
+    for step in set(choice) - steps:
+        nearest = min(steps, key=lambda other: abs(other - step))
+        raise UserError(f"{folder.path} keeps no checkpoint at {step}: the nearest is {nearest}")

@@ -1,0 +1,67 @@
+"""How far one run has got, from its smallest files."""
+
+import math
+import os
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from citc_jax.config.settings import Settings
+from citc_jax.store.folder import RunFolder
+from citc_jax.store.standing import DIVERGED, Failure, Latest, latest_of, read_failure, read_latest
+from citc_jax.training.schedule import PICKS_AT_MOST, STAIRCASE_POINTS, scheduled_steps
+
+
+class Progress(NamedTuple):
+    settings: Settings  # with the steps that the run is to have
+    step: int  # of the latest checkpoint, or 0
+    kept: set[int]  # the permanent checkpoints
+    latest: Latest | None
+    failure: Failure | None
+
+    @property
+    def diverged(self) -> bool:
+        return self.failure is not None and self.failure.state == DIVERGED
+
+    @property
+    def trained(self) -> bool:
+        return self.step >= self.settings.steps and self.step in self.kept
+
+    def all_checkpoints(self) -> set[int]:
+        """Those that it will have kept once it is trained."""
+        return self.kept.union(step for step in scheduled_steps(self.settings) if step >= self.step)
+
+    def estimates_left(self, choice: str | Sequence[int], finished: set[int]) -> int:
+        """How many of the chosen checkpoints are not `finished`. A bound, until it is trained."""
+        if self.diverged:
+            return 0
+        if not isinstance(choice, str):
+            return len(set(choice) - finished)
+        if choice == "all":
+            return len(self.all_checkpoints() - finished)
+        sparse = choice == "phases"
+        if self.trained and self.latest:
+            picks = self.latest.phase_steps if sparse else self.latest.staircase_steps
+            return len(set(picks or ()) - finished)
+        most = PICKS_AT_MOST if sparse else STAIRCASE_POINTS
+        return min(most, len(scheduled_steps(self.settings)))
+
+
+def read_progress(folder: RunFolder, settings: Settings) -> Progress:
+    try:
+        names = os.listdir(folder.checkpoints)  # noqa: PTH208 (Paths would cost most of `status`.)
+    except FileNotFoundError:
+        names = []
+    kept = {int(name) for name in names if name.isdecimal()}
+    stems = (name.removesuffix(".resume") for name in names)
+    step = max((int(stem) for stem in stems if stem.isdecimal()), default=0)
+    latest = read_latest(folder)
+    picks = latest.staircase_steps if latest and latest.step == step else None
+    digested = picks is not None and kept.issuperset(picks)
+    if kept and not digested:  # An older folder, a save in progress, or deleted checkpoints.
+        metrics = folder.metrics()
+        metrics = metrics[metrics["step"] <= step]
+        candidates = kept.intersection(scheduled_steps(settings))
+        collapsed = bool(latest and latest.step == step and latest.collapsed)
+        limit = -math.inf if collapsed else math.inf
+        latest = latest_of(metrics, candidates, limit) if len(metrics) else None
+    return Progress(settings, step, kept, latest, read_failure(folder))

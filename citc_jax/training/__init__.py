@@ -1,0 +1,1 @@
+"""Training a run, and evaluating its checkpoints."""

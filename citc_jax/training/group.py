@@ -1,0 +1,60 @@
+"""How runs that share a compiled program share the devices."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from citc_jax.agent.metrics import Metrics
+from citc_jax.agent.updates import Block, TrainState, train_block, train_blocks
+from citc_jax.config.settings import Settings
+from citc_jax.parallel import Layout
+from citc_jax.runtime.backend import runner_and_task, training_estimator
+
+MAX_WIDTH = 128
+"""The most runs in one dispatch. Twice as many may be open, each with a file for its lock."""
+
+
+class Group:
+    """The program for `runs` runs that differ only in seed, γ and a positive α.
+
+    It depends on how many runs were asked for, and not on how many are left. So a resumed sweep
+    runs the same program as an unbroken one, whichever runs then meet in a dispatch.
+    """
+
+    def __init__(self, settings: Settings, runs: int = 1) -> None:
+        self.runner, task = runner_and_task(settings)
+        self.estimator = training_estimator(settings, self.runner)
+        self.layout, self.width = Layout(), 1
+        # Runs too few to fill half the cores go one by one, each spread over all of them.
+        if runs > max(1, len(self.runner.devices) // 2):
+            devices = min(len(jax.local_devices()), runs)
+            each = math.ceil(min(runs, MAX_WIDTH) / devices)
+            self.estimator, self.layout = self.estimator.for_jobs(task, each * devices)
+            self.width = devices * min(each, self.layout.group or each)
+
+    def advance(self, blocks: Sequence[Block]) -> list[tuple[TrainState, Metrics]]:
+        """Runs up to `width` blocks in one dispatch, and waits for their results."""
+        if self.width == 1:
+            (block,) = blocks
+            inputs = self.runner.place((block.key, block.learner, block.task))
+            result = train_block(*inputs, block.learning_rate, block.updates, self.estimator)
+            return [jax.block_until_ready(result)]
+        idle = [blocks[0]._replace(updates=0)] * (self.width - len(blocks))
+        stacked = jax.tree.map(_stack, *blocks, *idle)
+        results = jax.device_get(train_blocks(stacked, self.estimator, self.layout))
+        return [_entry(results, index) for index in range(len(blocks))]
+
+
+def _stack(*leaves: Any) -> Any:
+    """On the host, since a device would compile a program for each shape. Keys cannot go there."""
+    is_key = jnp.issubdtype(jnp.result_type(leaves[0]), jax.dtypes.prng_key)
+    return jnp.stack(leaves) if is_key else np.stack(leaves)
+
+
+def _entry(tree: Any, index: int) -> Any:
+    """A copy, so that a waiting run does not keep the whole stack in memory."""
+    return jax.tree.map(lambda x: np.array(x[index]), tree)

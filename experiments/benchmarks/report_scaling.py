@@ -1,0 +1,118 @@
+"""Times `citc report` on made-up sweeps of the paper's size, and prints a CSV row for each.
+
+python experiments/benchmarks/report_scaling.py [--runs 50 200 400] [--keep FOLDER]
+
+Each run has 8,138 updates on the 13×13 grid, and estimates in the paper's three settings. Its
+numbers are invented, so the figures mean nothing.
+"""
+
+import argparse
+import itertools
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit
+
+from citc_jax.analysis.estimations import CORNER_ONLY, HALF_UNIFORM
+from citc_jax.config.settings import Settings
+from citc_jax.store.files import write_arrays
+from citc_jax.store.folder import RunFolder, write_table
+from citc_jax.training.schedule import phase_steps, scheduled_steps
+from citc_jax.world.grid import NUM_ACTIONS, World
+from citc_jax.world.phases import label_phases
+
+CONDITIONS = list(itertools.product([0.47, 0.68], [0.9, 0.95, 0.975, 0.99]))
+DENSE_RUNS = 2
+TRACES = "invented.npz"
+LEVELS = {  # before phase 1, then in phases 1, 2b and 3
+    "regret": [0.8, 0.56, 0.35, 0.02],
+    "distance_1": [0.25, 0.02, 0.3, 0.4],
+    "distance_2a": [0.25, 0.14, 0.06, 0.4],
+    "distance_2b": [0.25, 0.17, 0.08, 0.4],
+    "distance_3": [0.25, 0.35, 0.3, 0.09],
+    "weight_norm": [17.5, 18, 20, 24],
+}
+
+
+def invent_metrics(settings: Settings, random: np.random.Generator) -> pd.DataFrame:
+    steps = np.arange(settings.steps + 1)
+    second = (175 + 460 * settings.alpha + 12 / (1 - settings.gamma)) * random.lognormal(0, 0.15)
+    changes = np.array([55, second, second * random.lognormal(1.3, 0.4)])
+    progress = expit(8 * np.log((steps[:, None] + 1) / changes))
+    curves = {name: levels[0] + progress @ np.diff(levels) for name, levels in LEVELS.items()}
+    noisy = {name: curve + random.normal(0, 0.003, len(steps)) for name, curve in curves.items()}
+    table = pd.DataFrame(noisy, dtype=np.float32)
+    return table.assign(step=steps, env_steps=steps * 614_400, phase=label_phases(noisy))
+
+
+def invent_estimates(settings: Settings, rows: pd.DataFrame) -> pd.DataFrame:
+    random = np.random.default_rng(settings.seed)
+    llc = 600 * np.exp(-5 * rows["regret"]) * random.lognormal(0, 0.15, len(rows))
+    verdicts = random.choice(["ok", "unconverged", "escapes"], len(rows), p=[0.9, 0.05, 0.05])
+    figures = {"llc": llc, "llc_stderr": llc / 10, "llc_regret": rows["regret"]}
+    checks: dict[str, Any] = {
+        "llc_ceiling": 760.0,
+        "ceiling_share": 0.0,
+        "r_hat": 1.0,
+        "verdict": verdicts,
+    }
+    table = rows[["step"]].assign(**figures, **checks).assign(note="", traces=TRACES)
+    length = {"chain_steps": settings.fixed_steps, "burn_in": settings.dropped}
+    return table.assign(**settings.estimation() | length)
+
+
+def invent_sweep(path: Path, runs: int) -> None:
+    random, shared = np.random.default_rng(0), RunFolder(path / "shared")
+    schedule, cells = scheduled_steps(Settings()), World(Settings().grid_size).num_cells
+    for step in schedule:
+        policy = random.dirichlet(np.ones(NUM_ACTIONS), (cells, cells)).astype(np.float16)
+        write_arrays(shared.policy_file(step), {"policy": policy})
+    draws = random.normal(0.6, 0.02, (Settings().chains, Settings().published_steps))
+    write_arrays(shared.chains / TRACES, {"regret": draws.astype(np.float32)})
+    for index in range(runs):
+        seed, which = divmod(index, len(CONDITIONS))
+        alpha, gamma = CONDITIONS[which]
+        settings, folder = (
+            Settings(alpha=alpha, gamma=gamma, seed=seed, protocol="published"),
+            RunFolder(path / f"{index}"),
+        )
+        folder.write_config(settings, {})
+        folder.policies.symlink_to(shared.policies.resolve())
+        folder.chains.symlink_to(shared.chains.resolve())
+        metrics = invent_metrics(settings, random)
+        write_table(folder.metrics_file, metrics)
+        rows = metrics.iloc[schedule if index < DENSE_RUNS else phase_steps(metrics, schedule)]
+        tables = [
+            invent_estimates(settings.changed({"llc_alpha": a, "llc_gamma": g}), rows)
+            for a, g in [(alpha, gamma), CORNER_ONLY, HALF_UNIFORM]
+        ]
+        write_table(folder.llc_file, pd.concat(tables))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--runs", type=int, nargs="+", default=[50, 200, 400])
+    parser.add_argument("--keep", type=Path, help="keep the sweeps here, and reuse any found")
+    options = parser.parse_args()
+
+    print("runs,seconds,page_megabytes")
+    with tempfile.TemporaryDirectory() as scratch:
+        for runs in options.runs:
+            path = (options.keep or Path(scratch)) / f"sweep{runs}"
+            if not path.exists():
+                invent_sweep(path, runs)
+            start = time.perf_counter()
+            command = [sys.executable, "-m", "citc_jax", "report", f"--run_dir={path}"]
+            subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+            seconds, size = time.perf_counter() - start, RunFolder(path).report_file.stat().st_size
+            print(f"{runs},{seconds:.1f},{size / 1e6:.1f}", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,96 @@
+"""Times other worlds and networks, each at two sizes. Prints a Markdown table.
+
+PYTHONPATH=. python experiments/benchmarks/variants.py [NAME ...]
+"""
+
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import jax
+from wide import command_seconds
+
+import citc_jax
+from citc_jax.bench.table import update_seconds
+from citc_jax.estimation.estimator import LLCEstimator
+from citc_jax.runtime.backend import runner_and_task, start_backend, training_estimator
+from citc_jax.runtime.opening import open_checkpoints
+from citc_jax.store.folder import RunFolder
+from examples import supervised_llc
+from examples.own_network import SmallNet
+from examples.own_world import Corridor
+
+
+def pillars(side: int) -> str:
+    wall, free, dotted = "#" * side, "#" + "." * (side - 2) + "#", ("#." * side)[:side]
+    return "/".join([wall, *([free, dotted] * side)[: side - 2], wall])
+
+
+SMALL = {"grid_size": 7, "num_envs": 960, "llc_num_envs": 480}
+OWN_NETWORK = {"network": SmallNet(), "starts": lambda state: state.mouse, "alpha": 0.68}
+VARIANTS: dict[str, list[dict[str, Any]]] = {
+    "walls": [SMALL | {"layout": pillars(7)}, {"layout": pillars(13)}],
+    "mazes": [SMALL | {"wall_density": 0.25}, {"wall_density": 0.25}],
+    "mlp": [SMALL | {"network": "mlp"}, {"network": "mlp"}],
+    "silu": [SMALL | {"activation": "silu"}, {"activation": "silu"}],
+    "own network": [SMALL | OWN_NETWORK, OWN_NETWORK],
+    "own world": [SMALL | {"world": Corridor(10)}, {"world": Corridor(100)}],
+}
+CHAINS: dict[str, Any] = {"protocol": "published", "chains": 2, "chain_steps": 20}
+COLUMNS = ["variant", "states", "envs", "path", "an update", "a chain step", "train", "estimate"]
+
+
+def wall_seconds(work: Callable[[], Any]) -> float:
+    start = time.perf_counter()
+    work()
+    return time.perf_counter() - start
+
+
+def measure(run_dir: str, changes: dict[str, Any]) -> list[str]:
+    """Through the command where flags can say it, and else from Python."""
+    own: dict[str, Any] = {k: x for k, x in changes.items() if k in ("network", "world", "starts")}
+    if all(isinstance(value, str) for value in own.values()):
+        train = command_seconds(run_dir, "train", "--steps=1", *_flags(changes))
+        estimate = command_seconds(run_dir, "estimate", "--checkpoints=1", *_flags(CHAINS))
+    else:
+        train = wall_seconds(lambda: citc_jax.train(run_dir, steps=1, **changes))
+        estimate = wall_seconds(lambda: citc_jax.estimate(run_dir, [1], **CHAINS | own))
+
+    folder = RunFolder(run_dir)
+    settings = folder.settings(**CHAINS | own)
+    params, (runner, task) = (
+        open_checkpoints(folder, settings).restore(1).params,
+        runner_and_task(settings),
+    )
+    estimator = training_estimator(settings, runner)
+    steps = (
+        update_seconds(params, task, estimator),
+        LLCEstimator(settings).seconds_a_step(params) / 2,
+    )
+    sizes = [f"{task.best_return.size:,}", f"{settings.num_envs:,}", estimator.chosen_path(task)]
+    return [*sizes, *(f"{x:.3g}" for x in steps), f"{train:.1f}", f"{estimate:.1f}"]
+
+
+def _flags(changes: dict[str, Any]) -> list[str]:
+    return [f"--{name}={value}" for name, value in changes.items()]
+
+
+def main(*names: str) -> None:
+    start_backend()
+    print("|", " | ".join(COLUMNS), "|\n|" + " ---: |" * len(COLUMNS))
+    with tempfile.TemporaryDirectory() as scratch:
+        for name in (name for name in VARIANTS if name in names or not names):
+            for size, changes in enumerate(VARIANTS[name]):
+                row = measure(str(Path(scratch, f"{name}{size}")), changes)
+                print("|", " | ".join([name, *row]), "|", flush=True)
+                jax.clear_caches()
+    for width in (3, 30) if "supervised" in names or not names else ():
+        seconds = wall_seconds(lambda width=width: supervised_llc.main(width))  # type: ignore[misc]
+        print(f"supervised, {2 * width**2:,} weights: {seconds:.1f} s")
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,76 @@
+"""Times each command, and the Python API, on problems of many shapes. Prints a Markdown table.
+
+python experiments/benchmarks/wide.py
+"""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+
+import citc_jax
+from citc_jax.agent.estimator import Estimator
+from citc_jax.bench.table import update_seconds
+from citc_jax.runtime.backend import runner_and_task, shapes_of
+from citc_jax.store.checkpoints import Checkpoints
+from citc_jax.store.folder import RunFolder
+
+SHAPES = [  # grid size, environments, horizon
+    (7, 96_000, 64),
+    (10, 9_600, 256),
+    (13, 96, 64),
+    (17, 960, 16),
+    (21, 9_600, 64),
+]
+COLUMNS = [
+    *("grid", "envs", "horizon", "path", "an update", "train", "resume"),
+    *("estimate", "evaluate", "report", "`evaluate()`"),
+]
+
+
+def command_seconds(run_dir: str, *arguments: str) -> float:
+    environment = os.environ | {"XDG_CACHE_HOME": f"{run_dir}/cache"}  # Empty at first.
+    command = [sys.executable, "-m", "citc_jax", *arguments, f"--run_dir={run_dir}"]
+    start = time.perf_counter()
+    subprocess.run(command, check=True, capture_output=True, env=environment)
+    return time.perf_counter() - start
+
+
+def measure(run_dir: str, grid: int, envs: int, horizon: int) -> list[str]:
+    shape = f"--grid_size={grid}", f"--num_envs={envs}", f"--horizon={horizon}"
+    chains = ["--checkpoints=2", "--protocol=published", "--chains=2", "--chain_steps=20"]
+    chains.append(f"--llc_num_envs={envs // 2}")
+    commands = [
+        ("train", *shape, "--steps=1"),
+        ("train", "--steps=2"),
+        ("estimate", *chains),
+        ("evaluate",),
+        ("report",),
+    ]
+    times = [command_seconds(run_dir, *command) for command in commands]
+
+    citc_jax.evaluate(run_dir)
+    start = time.perf_counter()
+    citc_jax.evaluate(run_dir, step=1)
+    times.append(time.perf_counter() - start)
+
+    folder = RunFolder(run_dir)
+    runner, task = runner_and_task(settings := folder.settings())
+    estimator = Estimator(runner=runner, num_envs=envs)
+    update = update_seconds(
+        Checkpoints(folder, shapes_of(settings)).restore(2).params, task, estimator
+    )
+    head = [str(grid), f"{envs:,}", str(horizon), estimator.chosen_path(task), f"{update:.3g}"]
+    return head + [f"{seconds:.1f}" for seconds in times]
+
+
+def main() -> None:
+    print("|", " | ".join(COLUMNS), "|\n|" + " ---: |" * len(COLUMNS))
+    for shape in SHAPES:
+        with tempfile.TemporaryDirectory() as run_dir:
+            print("|", " | ".join(measure(run_dir, *shape)), "|", flush=True)
+
+
+if __name__ == "__main__":
+    main()
