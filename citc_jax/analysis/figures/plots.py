@@ -40,9 +40,9 @@ class Section(NamedTuple):
 def save_plot(plot: Plot, folder: Path, name: str) -> dict[str, bytes]:
     """Writes the plot as PNG and PDF, and its data as CSV. Returns each file's bytes by name."""
     name += f"_{plot.number}" if plot.number > 1 else ""
-    if runner := plot.figure.get_layout_runner():  # Else each format would be laid out anew.
+    if runner := plot.figure.get_layout_engine():  # Else each format would be laid out anew.
         runner.execute(plot.figure)
-        plot.figure.set_layout_runner(None)
+        plot.figure.set_layout_engine(None)
     files = {
         f"{name}.png": _image(plot.figure, "png", {}),
         f"{name}.pdf": _image(plot.figure, "pdf", {"CreationDate": None}),
