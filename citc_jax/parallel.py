@@ -1,7 +1,8 @@
 """Independent jobs, such as chains or seeds: vmapped in groups, and spread over devices."""
 
+import contextlib
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 import jax
@@ -39,6 +40,14 @@ class Layout(NamedTuple):
     def place(self, tree: Tree) -> Tree:
         """A copy on every device, as jitted functions return their results."""
         return jax.device_put(tree, self.mesh and NamedSharding(self.mesh, P()))
+
+
+@contextlib.contextmanager
+def without_global_mesh() -> Iterator[Mesh | None]:
+    """Sets aside the mesh of `jax.set_mesh`, which would clash with a layout's, and gives it."""
+    mesh = jax.sharding.get_mesh()
+    with jax.set_mesh(None):
+        yield None if mesh.empty else mesh
 
 
 def unroll() -> int:

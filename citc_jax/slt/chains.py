@@ -12,10 +12,12 @@ import numpy as np
 
 from citc_jax.errors import UserError, require_count
 from citc_jax.pacing import Pacer, quiet_pacer
+from citc_jax.parallel import without_global_mesh
 from citc_jax.slt.bias import unexplained_rise
 from citc_jax.slt.driver import MAX_BLOCK, UNUSED_NUMBER, Ensemble, Traces, Walk
 from citc_jax.slt.evidence import NO_PAIRS, Evidence, LossReference
 from citc_jax.slt.llc import LLC, summarise
+from citc_jax.slt.memory import require_room
 from citc_jax.slt.reweighting import Reweighted, resample, reweight
 from citc_jax.slt.samplers.corrected import CorrectedLangevin
 from citc_jax.slt.samplers.gaussian import GaussianPairs
@@ -26,8 +28,6 @@ from citc_jax.slt.verdict import Doubt
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-MAX_RECORDED = 2**30
-"""The most numbers in the traces of one set of chains."""
 MAX_UNEXPLAINED = 0.02
 """Of the LLC. It is well under the error allowed, since only a few positions are tried."""
 Listener = Callable[["Chains"], None]
@@ -86,15 +86,7 @@ class Chains:
 
     def llc(self, burn_in: int | None = None) -> LLC:
         """nβ (E[L] − L(w*)), with its diagnostics and a verdict."""
-        evidence = self.evidence(burn_in)
-        result = summarise(evidence, *self.stopping.doubts(evidence))
-        if result.verdict == "ok" and self._unexplained > MAX_UNEXPLAINED * result.llc:
-            note = (
-                f"the gradient misses {self._unexplained:.3g} of the loss's rise: it is not the "
-                "loss's own (is stop_gradient used?), or chains have jumped a ridge"
-            )
-            return summarise(evidence, Doubt("unchecked", note))
-        return result
+        return self._judged(self.evidence(burn_in))
 
     def wbic(self, n: int, burn_in: int | None = None) -> float:
         """n E[L]: Watanabe's estimate of the local free energy, for a mean loss of `n` examples."""
@@ -113,25 +105,26 @@ class Chains:
         from citc_jax.slt.plot import draw_traces
 
         evidence, figure = self.evidence(burn_in), Figure(figsize=(7, 3.5), layout="constrained")
-        result = self.llc(burn_in)._asdict()
+        result = self._judged(evidence)._asdict()
         draw_traces(figure.add_subplot(), evidence.all_energies, evidence.burn_in, result)
         return figure
 
     def evidence(self, burn_in: int | None = None) -> Evidence:
+        if burn_in is None:
+            return self._usual_evidence
         traces, scale = self.traces, self.scale
-        burn_in = self.stopping.dropped(self.steps) if burn_in is None else burn_in
         require_count("burn_in, in steps,", burn_in, least=0)
         if "centre_loss" in traces:
             scale = scale._replace(centre_loss=float(traces["centre_loss"].mean(dtype=float)))
             excess = traces["loss"].astype(float) - traces["centre_loss"].astype(float)
             traces = traces | {"loss": excess + scale.centre_loss}
-        return Evidence(traces, scale, burn_in, self.pairs if self.pools_draws else None)
+        return Evidence(traces, scale, burn_in, self._pooled_pairs)
 
     def reweighted(self, nbeta: float) -> Reweighted:
         """What the Gaussian draws alone give, at any nβ."""
-        pairs = self.pairs if self.pools_draws else NO_PAIRS
-        return reweight(pairs.astype(float) - self.scale.centre_loss, nbeta)
+        return reweight(self._pooled_pairs.astype(float) - self.scale.centre_loss, nbeta)
 
+    @without_global_mesh()
     def run(
         self, stopping: Stopping, pacer: Pacer | None = None, listener: Listener | None = None
     ) -> "Chains":
@@ -150,11 +143,13 @@ class Chains:
             length = stopping.next_length(length, chains.evidence())
         return chains
 
+    @without_global_mesh()
     def opened(self, pacer: Pacer, listener: Listener | None = None) -> "Chains":
         """With the Gaussian draws that come before any step."""
         pairs = max(self.length.pairs, self._opening)
         return self._grown(self.length._replace(pairs=pairs), pacer, listener)
 
+    @without_global_mesh()
     def cooled(self, nbeta: float) -> "Chains":
         """New chains at another nβ. They start where these stand, and keep the Gaussian draws."""
         old = self.walk.ensemble
@@ -165,6 +160,24 @@ class Chains:
         scale, length = self.scale._replace(nbeta=nbeta), self.length._replace(steps=0)
         return replace(self, walk=walk, scale=scale, length=length)
 
+    @cached_property
+    def _usual_evidence(self) -> Evidence:
+        return self.evidence(self.stopping.dropped(self.steps))
+
+    @property
+    def _pooled_pairs(self) -> np.ndarray:
+        return self.pairs if self.pools_draws else NO_PAIRS
+
+    def _judged(self, evidence: Evidence) -> LLC:
+        result = summarise(evidence, *self.stopping.doubts(evidence))
+        if result.verdict == "ok" and self._unexplained > MAX_UNEXPLAINED * result.llc:
+            note = (
+                f"the gradient misses {self._unexplained:.3g} of the loss's rise: it is not the "
+                "loss's own (is stop_gradient used?), or chains have jumped a ridge"
+            )
+            return summarise(evidence, Doubt("unchecked", note))
+        return result
+
     @property
     def _opening(self) -> int:
         """With no localization, there is no Gaussian."""
@@ -172,12 +185,7 @@ class Chains:
         return int(getattr(sampler, "gaussian_pairs", 0)) if sampler.localization > 0 else 0
 
     def _grown(self, length: Length, pacer: Pacer, listener: Listener | None) -> "Chains":
-        recorded = self.draw_size * self.walk.ensemble.chains * max(length.steps, MAX_BLOCK)
-        if recorded > MAX_RECORDED:
-            raise UserError(
-                f"the traces would hold {recorded:,} numbers, over the limit of {MAX_RECORDED:,}: "
-                "take fewer steps or chains, or smaller observables"
-            )
+        require_room(self.walk.ensemble, length.steps, self.draw_size)
         chains = self
         for chains in self._blocks(length, pacer):
             if listener:
@@ -205,6 +213,7 @@ class Chains:
         return _drawn(ensemble.keys(), ensemble.sampler, ensemble.target, chosen, 2 * pairs)
 
     @cached_property
+    @without_global_mesh()
     def _unexplained(self) -> float:
         """In the LLC's units. A corrected chain is exact whatever its gradient."""
         if self.scale.is_corrected or not self.audits_gradient:

@@ -22,6 +22,16 @@ Traces = dict[str, np.ndarray]
 """Draws, as arrays [chain, draw, ...]."""
 
 
+def key_from_seed(seed: int) -> jax.Array:
+    """Each seed has its own, though JAX alone keeps only a seed's lowest 32 bits."""
+    rest, lowest = divmod(int(seed), 2**32)
+    key = jax.random.key(lowest)
+    while rest:
+        rest, word = divmod(rest, 2**32)
+        key = jax.random.fold_in(jax.random.fold_in(key, UNUSED_NUMBER - 2), np.uint32(word))
+    return key
+
+
 class Ensemble(NamedTuple):
     """All that stays fixed while chains run.
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
@@ -10,6 +10,7 @@ import numpy as np
 
 from citc_jax.errors import UserError
 from citc_jax.slt.diagnostics import Mixing, mixing, standard_error
+from citc_jax.slt.equations import llc_estimate
 from citc_jax.slt.reweighting import Reweighted, reweight
 
 MIN_TRUSTED_CHAINS = 4
@@ -51,7 +52,8 @@ class Evidence:
     traces: Mapping[str, np.ndarray]  # [chain, draw, ...]
     scale: LossReference
     least_burn_in: int
-    pairs: np.ndarray | None = None  # [chain, pair, side]: the losses of the Gaussian draws
+    # [chain, pair, side]: the losses of the Gaussian draws
+    pairs: np.ndarray = field(default_factory=lambda: NO_PAIRS)
 
     def __post_init__(self) -> None:
         if not 0 <= self.least_burn_in < self.steps:
@@ -99,8 +101,7 @@ class Evidence:
 
     @cached_property
     def gaussian(self) -> Reweighted:
-        pairs = NO_PAIRS if self.pairs is None else np.float64(self.pairs)
-        return reweight(np.asarray(pairs - self.scale.centre_loss), self.scale.nbeta)
+        return reweight(self.pairs.astype(float) - self.scale.centre_loss, self.scale.nbeta)
 
     @cached_property
     def chain_stderr(self) -> float:
@@ -126,7 +127,7 @@ class Evidence:
 
         Short chains get none: their error is too uncertain, and pooling them understates the whole.
         """
-        if self.pairs is None or not self.gaussian.is_usable:
+        if not self.gaussian.is_usable:
             return 0.0
         if not self.has_measured_chains or self.energies.shape[1] < MIN_KEPT_STEPS:
             return 1.0
@@ -134,7 +135,13 @@ class Evidence:
 
     @cached_property
     def llc(self) -> float:
-        return self.pooled_mean(lambda energies: energies)
+        centre, nbeta = self.scale.centre_loss, self.scale.nbeta
+        of_chains = llc_estimate(self.kept(self.traces["loss"]), centre, nbeta)
+        if not self.gaussian_share:
+            return of_chains
+        losses = self.pairs.astype(float).ravel()
+        losses[~np.isfinite(losses)] = centre  # Those draws have no weight.
+        return self._pooled(of_chains, llc_estimate(losses, centre, nbeta, self.gaussian.weights))
 
     @property
     def stderr(self) -> float:
@@ -158,6 +165,9 @@ class Evidence:
         if not self.gaussian_share:
             return of_chains
         of_draws = float(self.gaussian.weights @ function(self.gaussian.energies))
+        return self._pooled(of_chains, of_draws)
+
+    def _pooled(self, of_chains: float, of_draws: float) -> float:
         return of_chains + self.gaussian_share * (of_draws - of_chains)
 
     @cached_property

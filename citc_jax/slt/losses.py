@@ -1,19 +1,21 @@
 """Users' losses, in the form that a `Target` takes."""
 
-import hashlib
-import inspect
 import math
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+from jax.sharding import Mesh
 from jax.tree_util import Partial, keystr
 
-from citc_jax.errors import UserError, first_line
-from citc_jax.slt.convolutions import with_fast_convolutions
-from citc_jax.slt.target import CheapGradient, Draw, Pytree, Target, free_weights
+from citc_jax.errors import UserError
+from citc_jax.slt.adapters.arrays import as_array, gathered, widened
+from citc_jax.slt.adapters.functions import ModelLoss, observer
+from citc_jax.slt.adapters.model import Arrays, Model
+from citc_jax.slt.adapters.program import Program
+from citc_jax.slt.target import CheapGradient, Draw, Pytree, Target
 
 Observable = Callable[[Pytree], jax.Array]
 RESERVED = (
@@ -24,44 +26,17 @@ ASSUMED_SAVING = 16
 """An estimate that draws no batch is taken to be this many times cheaper than the exact loss."""
 
 
-@jax.tree_util.register_static
-@dataclass(frozen=True)
-class UserLoss:
+class UserLoss(NamedTuple):
     """`function(params)`, with a batch of data as a further argument, or a key, or both."""
 
     function: Callable[..., jax.Array]
-    batch_size: int | None
-    takes_key: bool
-    observables: tuple[tuple[str, Observable], ...]
+    batch_size: int | None = None
+    takes_key: bool = False
     estimate: "UserLoss | None" = None  # a cheaper loss, whose gradient stands in for this one's
-    # A hash of what they trace to, so that chains are compiled anew once a global has changed.
-    program: str = ""
 
     @property
     def is_random(self) -> bool:
         return self.takes_key or self.batch_size is not None
-
-    def arguments(self, key: jax.Array, data: Pytree) -> tuple:
-        """What follows the weights. A batch is drawn with replacement."""
-        batch_key, own_key = jax.random.split(key)
-        if self.batch_size is not None:
-            examples = len(jax.tree.leaves(data)[0])
-            rows = jax.random.randint(batch_key, (self.batch_size,), 0, examples)
-            data = jax.tree.map(lambda x: jnp.take(x, rows, axis=0, mode="clip"), data)
-        return (*([] if data is None else [data]), *([own_key] if self.takes_key else []))
-
-    def value(self, params: Pytree, *arguments: Any) -> jax.Array:
-        value = self.function(params, *arguments)
-        if not isinstance(value, jax.Array) or value.shape or not _is_floating(value):
-            found = jax.typeof(value) if isinstance(value, jax.Array) else type(value).__name__
-            raise UserError(f"the loss must return one floating-point JAX number, not {found}")
-        return value
-
-    def observe(self, params: Pytree) -> Draw:
-        return {
-            name: _as_array(f"the result of the observable {name!r}", observable(params))
-            for name, observable in self.observables
-        }
 
 
 class Prepared(NamedTuple):
@@ -70,135 +45,117 @@ class Prepared(NamedTuple):
     convolves: bool
 
 
-def prepare(loss: UserLoss, params: Pytree, data: Pytree, mask: Pytree, key: jax.Array) -> Prepared:
-    """The target around `params`, once each argument is seen to be sound."""
-    centre = jax.tree.map_with_path(_as_weights, params)
-    data = jax.tree.map_with_path(lambda path, x: _as_array(f"data{keystr(path)}", x), data)
-    for each in filter(None, (loss.estimate, loss)):
-        _check(each, centre, data)
-    free = None if mask is None else _free(mask, centre)
+@jax.tree_util.register_static
+@dataclass(frozen=True)
+class _Feed:
+    """What a loss gets after the weights."""
 
-    def target(loss: UserLoss, data: Pytree, centre: Pytree, free: jax.Array | None) -> Target:
-        return Target(
-            loss=Partial(_draw_and_gradient, loss, data, centre),
-            centre=centre,
-            free=free,
-            value=None if loss.is_random else Partial(_exact_draw, loss, data),
-            cheap=_cheap(loss, data),
-        )
+    batch_size: int | None
+    takes_key: bool
 
-    def at_centre(key: jax.Array, *arrays: Any) -> tuple[Draw, jax.Array]:
-        probe = target(loss, *arrays)
-        draw, gradient = probe.evaluate(key, probe.origin)
-        if probe.cheap:
-            gradient += probe.cheap_gradient(jax.random.clone(key), probe.origin)
-        return draw, jnp.isfinite(gradient).all()
+    def arguments(self, key: jax.Array, data: Pytree) -> tuple:
+        """A batch is drawn with replacement."""
+        batch_key, own_key = jax.random.split(key)
+        if self.batch_size is not None:
+            rows = jax.random.randint(batch_key, (self.batch_size,), 0, _examples(data))
+            data = jax.tree.map(lambda x: jnp.take(x, rows, axis=0, mode="clip"), data)
+        return (*([] if data is None else [data]), *([own_key] if self.takes_key else []))
 
-    lowered = jax.jit(at_centre).lower(key, data, centre, free)
-    draw, smooth = lowered.compile()(key, data, centre, free)
+
+class _Traced(NamedTuple):
+    """A loss as programs, with the arrays that they read beside the weights."""
+
+    value: Program
+    value_and_gradient: Program
+    feed: _Feed
+    buffers: Arrays
+    data: Pytree
+
+    def inputs(self, key: jax.Array, weights: Arrays) -> tuple:
+        return weights, self.buffers, *self.feed.arguments(key, self.data)
+
+
+def prepare(
+    loss: UserLoss,
+    observables: Mapping[str, Observable],
+    model: Model,
+    data: Pytree,
+    key: jax.Array,
+    mesh: Mesh | None,
+) -> Prepared:
+    """The target around the model's weights, once each argument is seen to be sound."""
+    if name := next((name for name in observables if name in RESERVED), None):
+        raise UserError(f"the name {name!r} is taken: call that observable something else")
+    data = jax.tree.map_with_path(
+        lambda path, x: as_array(f"data{keystr(path)}", gathered(x)), data
+    )
+    cheap = None
+    if loss.estimate is not None:
+        size, estimate = loss.estimate.batch_size, _traced(loss.estimate, model, data, key, mesh)
+        saving = _examples(data) / size if size else float(ASSUMED_SAVING)
+        cheap = CheapGradient(Partial(_gradient, estimate), saving)
+    traced, observe = _traced(loss, model, data, key, mesh), observer(observables, model, mesh)
+    centre = jax.tree.map(widened, model.weights)
+    target = Target(
+        loss=Partial(_draw_and_gradient, traced, observe, centre if loss.is_random else None),
+        centre=centre,
+        free=jnp.asarray(model.free) if model.is_masked else None,
+        value=None if loss.is_random else Partial(_exact_draw, traced, observe),
+        cheap=cheap,
+    )
+    draw, smooth = _at_centre(key, target)
     if not math.isfinite(draw["loss"]):
         raise UserError(f"the loss at params must be one finite number, not {draw['loss']}")
     if not smooth:
         raise UserError("the loss's gradient at params is not finite: is a root of 0 taken?")
-    text = lowered.as_text()
-    traced = replace(loss, program=hashlib.sha256(text.encode()).hexdigest())
-    return Prepared(target(traced, data, centre, free), draw, "stablehlo.convolution" in text)
+    programs = jax.tree.leaves(target, is_leaf=lambda x: isinstance(x, Program))
+    return Prepared(target, draw, any(isinstance(x, Program) and x.convolves for x in programs))
 
 
-def _draw_and_gradient(
-    loss: UserLoss, data: Pytree, centre: Pytree, key: jax.Array, params: Pytree
-) -> tuple[Draw, Pytree]:
-    """A random loss is also taken at w*, on the same batch, so most of its noise cancels."""
-
-    def evaluate() -> tuple[Draw, Pytree]:
-        same_key = jax.random.clone(key)
-        value, gradient = jax.value_and_grad(loss.value)(params, *loss.arguments(key, data))
-        draw = loss.observe(params) | {"loss": value}
-        if loss.is_random:
-            draw["centre_loss"] = loss.value(centre, *loss.arguments(same_key, data))
-        return draw, gradient
-
-    return with_fast_convolutions(evaluate)
-
-
-def _exact_draw(loss: UserLoss, data: Pytree, params: Pytree) -> Draw:
-    arguments = () if data is None else (data,)
-    return with_fast_convolutions(
-        lambda: loss.observe(params) | {"loss": loss.value(params, *arguments)}
-    )
-
-
-def _gradient(loss: UserLoss, data: Pytree, key: jax.Array, params: Pytree) -> Pytree:
-    """That of the loss's estimate."""
-    cheap = loss.estimate
-    assert cheap is not None
-    return with_fast_convolutions(
-        lambda: jax.grad(cheap.value)(params, *cheap.arguments(key, data))
-    )
-
-
-def _cheap(loss: UserLoss, data: Pytree) -> CheapGradient | None:
-    if loss.estimate is None:
-        return None
-    size = loss.estimate.batch_size
-    saving = len(jax.tree.leaves(data)[0]) / size if size else float(ASSUMED_SAVING)
-    return CheapGradient(Partial(_gradient, loss, data), saving)
-
-
-def _is_floating(array: jax.Array) -> bool:
-    return jnp.issubdtype(array.dtype, jnp.floating)
-
-
-def _as_array(name: str, leaf: Any) -> jax.Array:
-    try:
-        return jnp.asarray(leaf)
-    except (TypeError, ValueError) as error:
-        raise UserError(f"{name} is not an array of numbers: {first_line(error)}") from error
-
-
-def _as_weights(path: Any, leaf: Any) -> jax.Array:
-    """Half precision is too coarse for a chain's steps, so it becomes float32."""
-    array = _as_array(f"params{keystr(path)}", leaf)
-    if not _is_floating(array):
-        raise UserError(f"params{keystr(path)} is {array.dtype}, not floating-point")
-    return array.astype(jnp.promote_types(array.dtype, jnp.float32))
-
-
-def _free(mask: Pytree, centre: Pytree) -> jax.Array:
-    if any(isinstance(x, str) or callable(x) for x in jax.tree.leaves(mask)):
-        raise UserError("mask must hold booleans in the form of params, not names or functions")
-    try:
-        free = free_weights(mask, centre)
-    except (ValueError, TypeError) as error:
-        raise UserError(f"mask does not have the form of params: {first_line(error)}") from error
-    if not free.any():
-        raise UserError("mask leaves no weight to sample")
-    return free
-
-
-def _check(loss: UserLoss, centre: Pytree, data: Pytree) -> None:
-    if not any(x.size for x in jax.tree.leaves(centre)):
-        raise UserError("params holds no weights")
+def _traced(
+    loss: UserLoss, model: Model, data: Pytree, key: jax.Array, mesh: Mesh | None
+) -> _Traced:
     if loss.batch_size is not None:
         counts = {x.shape[:1] for x in jax.tree.leaves(data)}
         if not counts:
             raise UserError("batch_size needs data")
         if len(counts) > 1 or counts & {(), (0,)}:
             raise UserError("every array of data must have the same number of examples, 1 or more")
-    names = ["params", *["batch"] * (data is not None), *["key"] * loss.takes_key]
-    _require_call("the loss", loss.function, names, "`data=` adds a batch, `takes_key=True` a key")
-    for name, observable in loss.observables:
-        if name in RESERVED:
-            raise UserError(f"the name {name!r} is taken: call that observable something else")
-        _require_call(f"the observable {name!r}", observable, ["params"], "it gets no data")
+    feed = _Feed(loss.batch_size, loss.takes_key)
+    arguments = jax.eval_shape(_Feed.arguments, feed, key, data)
+    bound = ModelLoss(loss.function, model, mesh, arguments, loss.takes_key)
+    return _Traced(bound.value(), bound.value_and_gradient(), feed, model.buffers, data)
 
 
-def _require_call(what: str, function: Any, arguments: list[str], hint: str) -> None:
-    if not callable(function):
-        raise UserError(f"{what} must be a function, not a {type(function).__name__}")
-    try:
-        inspect.signature(function).bind(*arguments)
-    except TypeError as error:
-        raise UserError(f"{what} must take ({', '.join(arguments)}): {error}; {hint}") from error
-    except ValueError:
-        pass  # It has no signature to read.
+def _examples(data: Pytree) -> int:
+    return len(jax.tree.leaves(data)[0])
+
+
+@jax.jit
+def _at_centre(key: jax.Array, target: Target) -> tuple[Draw, jax.Array]:
+    """The draw, and whether the gradients are finite."""
+    draw, gradient = target.evaluate(jax.random.clone(key), target.origin)
+    if target.cheap:
+        gradient += target.cheap_gradient(jax.random.clone(key), target.origin)
+    return draw, jnp.isfinite(gradient).all()
+
+
+def _draw_and_gradient(
+    loss: _Traced, observe: Program, centre: Arrays | None, key: jax.Array, weights: Arrays
+) -> tuple[Draw, Arrays]:
+    """A random loss is also taken at `centre`, on the same batch, so most of its noise cancels."""
+    same_key = jax.random.clone(key)
+    value, gradient = loss.value_and_gradient(*loss.inputs(key, weights))
+    draw = observe(weights, loss.buffers) | {"loss": value}
+    if centre is not None:
+        draw["centre_loss"] = loss.value(*loss.inputs(same_key, centre))
+    return draw, gradient
+
+
+def _exact_draw(loss: _Traced, observe: Program, weights: Arrays) -> Draw:
+    arguments = () if loss.data is None else (loss.data,)
+    return observe(weights, loss.buffers) | {"loss": loss.value(weights, loss.buffers, *arguments)}
+
+
+def _gradient(loss: _Traced, key: jax.Array, weights: Arrays) -> Arrays:
+    return loss.value_and_gradient(*loss.inputs(key, weights))[1]

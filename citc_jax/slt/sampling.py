@@ -9,21 +9,22 @@ import jax
 
 from citc_jax.errors import UserError, require_count
 from citc_jax.pacing import quiet_pacer
-from citc_jax.parallel import spread
+from citc_jax.parallel import spread, without_global_mesh
+from citc_jax.slt.adapters.model import take_apart
 from citc_jax.slt.annealing import anneal_chains
 from citc_jax.slt.chains import Chains
-from citc_jax.slt.driver import MAX_BLOCK, Ensemble
+from citc_jax.slt.driver import MAX_BLOCK, Ensemble, key_from_seed
 from citc_jax.slt.evidence import LossReference
 from citc_jax.slt.losses import Observable, UserLoss, prepare
 from citc_jax.slt.samplers import check_sampler, with_options
 from citc_jax.slt.samplers.corrected import CorrectedLangevin
-from citc_jax.slt.stopping import Stopping
+from citc_jax.slt.stopping import TOLERANCE, Stopping
 from citc_jax.slt.target import Pytree, Sampler, with_localization_scale
 
 if TYPE_CHECKING:
     import pandas as pd
 
-STEPS, TOLERANCE = 2000, 0.1
+STEPS = 2000
 MAX_VMAPPED_WEIGHTS = {"cpu": 2**15, "other": 2**26}
 """A device vmaps chains while their weights together are no more than this."""
 
@@ -42,7 +43,8 @@ def sample(
     Args:
         loss: `loss(params)` gives a scalar. With `data`, it is `loss(params, batch)`. With
             `takes_key`, a fresh random key comes last.
-        params: w*, a pytree of floating-point arrays.
+        params: w*: a pytree of floating-point arrays, or a whole Equinox or Flax NNX model, of
+            which the trainable arrays are sampled. The loss gets it in the same form.
         sampler: `CorrectedLangevin`, `Metropolis`, `SGLD` or `PSGLD`.
         steps: The length of each chain.
         tolerance: In place of `steps`, the standard error to reach, as a share of the estimate.
@@ -116,7 +118,8 @@ def prepare_chains(
         batch_size: Examples to a gradient. By default, all.
         exact_loss: For `CorrectedLangevin`, what `loss` estimates. It gets all data and no key.
         mask: True for the weights to sample, which gives a weight-refined LLC. It has the form of
-            `params`, and one boolean may stand for a whole subtree.
+            `params`, or is plain dictionaries with the same names. One boolean may stand for a
+            whole subtree. A leaf that is marked False may be anything.
         localization_scale: With `relative`, each tensor's distance from w* is measured in its own
             root mean square there.
         observables: Functions of the weights, to record at every step.
@@ -129,18 +132,19 @@ def prepare_chains(
     if not isinstance(observables, Mapping | None):
         raise UserError("observables must be a dictionary from names to functions")
     check_sampler(sampler)
-    user = UserLoss(loss, batch_size, takes_key, tuple((observables or {}).items()))
-    user = _for_sampler(sampler, user, exact_loss)
-    target, draw, convolves = prepare(user, params, data, mask, jax.random.key(seed))
-    target = with_localization_scale(target, localization_scale)
-
-    layout = spread(chains, jax.local_devices(), _group(target.origin.size, convolves))
-    return Chains.at_centre(
-        Ensemble(jax.random.key(seed), sampler, target, chains, layout),
-        LossReference(float(draw["loss"]), math.nan, generic_loss, largest=int(target.size) / 2),
-        audits_gradient=True,
-        draw_size=sum(x.size for x in draw.values()),
-    )
+    user = _for_sampler(sampler, UserLoss(loss, batch_size, bool(takes_key)), exact_loss)
+    with without_global_mesh() as mesh:
+        key, model = key_from_seed(seed), take_apart(params, mask)
+        target, draw, convolves = prepare(user, observables or {}, model, data, key, mesh)
+        target = with_localization_scale(target, localization_scale)
+        layout = spread(chains, jax.local_devices(), _group(target.origin.size, convolves))
+        largest = int(target.size) / 2
+        return Chains.at_centre(
+            Ensemble(key, sampler, target, chains, layout),
+            LossReference(float(draw["loss"]), math.nan, generic_loss, largest=largest),
+            audits_gradient=True,
+            draw_size=sum(x.size for x in draw.values()),
+        )
 
 
 def _for_sampler(sampler: Sampler, loss: UserLoss, exact: Callable | None) -> UserLoss:
@@ -152,7 +156,7 @@ def _for_sampler(sampler: Sampler, loss: UserLoss, exact: Callable | None) -> Us
             )
         if exact is None and not loss.is_random:
             return loss
-        return UserLoss(exact or loss.function, None, False, loss.observables, estimate=loss)
+        return UserLoss(loss.function if exact is None else exact, estimate=loss)
     if exact is not None:
         raise UserError("only CorrectedLangevin takes an exact_loss")
     if sampler.is_corrected and loss.is_random:

@@ -11,8 +11,10 @@ from citc_jax.slt.evidence import MIN_KEPT_STEPS, Evidence
 from citc_jax.slt.reweighting import Reweighted
 from citc_jax.slt.verdict import MIN_ESS, Doubt, doubts
 
+TOLERANCE = 0.1
+"""The default standard error to reach, as a share of the estimate."""
 LIMIT = 4000
-"""The most steps of a chain that tunes itself, and Gaussian pairs, at a tolerance of 0.1."""
+"""The most steps of a chain that tunes itself, and Gaussian pairs, at `TOLERANCE`."""
 PLAIN_STEPS = 5
 """The limit's factor for the other samplers, whose step is a single gradient."""
 FIRST_STEPS, FIRST_PLAIN_STEPS = 6, 500
@@ -39,7 +41,7 @@ class Stopping(NamedTuple):
     tolerance: float | None = None  # the standard error to reach, as a share of the estimate
     burn_in: int | float = 0.5  # in steps, or as a share of them
     least_cost: float = 1000  # in exact losses: what a chain may spend, even as the worse buy
-    most_cost: float = math.inf  # likewise, the most, at a tolerance of 0.1 or more
+    most_cost: float = math.inf  # likewise, the most, at `TOLERANCE` or more
 
     def dropped(self, steps: int) -> int:
         return self.burn_in if isinstance(self.burn_in, int) else int(self.burn_in * steps + 1e-9)
@@ -58,29 +60,10 @@ class Stopping(NamedTuple):
         verdicts = {doubt.verdict for doubt in doubts(evidence)}
         if "diverged" in verdicts or self._is_spent(evidence):
             return None
-        limit, draws_lead = self._limit(evidence), _draws_lead(evidence)
-        untried = max(evidence.tuned_at + MIN_DRAWS - length.steps, 0)
-        if draws_lead:
-            untried = min(untried, self._affordable_steps(evidence, length.pairs))
-        if untried and length.steps < limit:
+        if untried := self._untried_steps(length, evidence):
             return length._replace(steps=length.steps + untried)
-
-        # Each is the factor by which the draws must grow.
-        needed = self._shortfall(evidence, abs(evidence.llc))
-        at_best = self._shortfall(evidence, abs(evidence.llc) + 2 * evidence.stderr)
-        if "unconverged" in verdicts:
-            needed = max(needed, MIN_ESS / evidence.ess if evidence.ess < MIN_ESS else 1.4)
-        elif needed <= 1 or at_best * max(length) > limit:
-            return None
-        if max(length) >= limit:
-            return None
-        factor = min(max(1.03 * needed, 1.15), 2)
-        steps, pairs = (min(math.ceil(factor * count), limit) for count in length)
-        if draws_lead:
-            return Length(min(length.steps + self._affordable_steps(evidence, pairs), steps), pairs)
-        if _promising(evidence.gaussian):
-            pairs = min(pairs, int(SIDE_SHARE * _costs(evidence).sum() / 2))
-        return Length(steps, max(length.pairs, pairs * _promising(evidence.gaussian)))
+        factor = self._growth(length, evidence, is_converged="unconverged" not in verdicts)
+        return None if factor is None else self._shared_out(length, evidence, factor)
 
     def doubts(self, evidence: Evidence) -> Iterator[Doubt]:
         if self.tolerance and len(evidence.energies):
@@ -88,6 +71,38 @@ class Stopping(NamedTuple):
             if share > self.tolerance:
                 note = f"the error is {share:.1%}, and the tolerance cannot be met within the limit"
                 yield Doubt("unconverged", note)
+
+    def _untried_steps(self, length: Length, evidence: Evidence) -> int:
+        """Those that the chains still need before they can be measured, if they may take them."""
+        if length.steps >= self._limit(evidence):
+            return 0
+        untried = max(evidence.tuned_at + MIN_DRAWS - length.steps, 0)
+        if _draws_lead(evidence):
+            return min(untried, self._affordable_steps(evidence, length.pairs))
+        return untried
+
+    def _growth(self, length: Length, evidence: Evidence, is_converged: bool) -> float | None:
+        """The factor by which the draws grow. None if they suffice, or cannot within the limit."""
+        limit, needed = self._limit(evidence), self._shortfall(evidence, abs(evidence.llc))
+        if max(length) >= limit:
+            return None
+        if is_converged:
+            at_best = self._shortfall(evidence, abs(evidence.llc) + 2 * evidence.stderr)
+            if needed <= 1 or at_best * max(length) > limit:
+                return None
+        else:
+            needed = max(needed, MIN_ESS / evidence.ess if evidence.ess < MIN_ESS else 1.4)
+        return min(max(1.03 * needed, 1.15), 2)
+
+    def _shared_out(self, length: Length, evidence: Evidence, factor: float) -> Length:
+        """Of chains and Gaussian draws, the better buy grows by `factor`, and the other by less."""
+        steps, pairs = (min(math.ceil(factor * count), self._limit(evidence)) for count in length)
+        if _draws_lead(evidence):
+            return Length(min(length.steps + self._affordable_steps(evidence, pairs), steps), pairs)
+        if not _promising(evidence.gaussian):
+            return Length(steps, length.pairs)
+        affordable = int(SIDE_SHARE * _costs(evidence).sum() / 2)
+        return Length(steps, max(length.pairs, min(pairs, affordable)))
 
     def _affordable_steps(self, evidence: Evidence, pairs: int) -> int:
         """The further steps that a chain may take beside this many pairs of Gaussian draws."""
@@ -113,7 +128,7 @@ class Stopping(NamedTuple):
     @property
     def _effort(self) -> float:
         """A limit's factor for a tighter tolerance."""
-        return (0.1 / min(self.tolerance or 0.1, 0.1)) ** 2
+        return (TOLERANCE / min(self.tolerance or TOLERANCE, TOLERANCE)) ** 2
 
 
 def _promising(gaussian: Reweighted) -> bool:

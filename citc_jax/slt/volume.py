@@ -8,17 +8,20 @@ and is exact for a product of m equal powers.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax.flatten_util import ravel_pytree
 from scipy.special import gammainccinv
 from scipy.stats import qmc
 
 from citc_jax.errors import UserError
+from citc_jax.parallel import without_global_mesh
+from citc_jax.slt.adapters.arrays import widened
+from citc_jax.slt.adapters.functions import ModelLoss
+from citc_jax.slt.adapters.model import take_apart
 
 MAX_DIMENSION = 12
 MIN_SAMPLES, MAX_SAMPLES = 2**16, 2**26
@@ -46,6 +49,7 @@ def volume_scaling(
     loss: Callable[[Any], jax.Array],
     centre: Any,
     *,
+    mask: Any = None,
     radius: float = 1.0,
     multiplicity: int | None = None,
     samples: int = 2**22,
@@ -56,29 +60,25 @@ def volume_scaling(
     That is the least λ of any minimum in the box, so the radius must leave out other basins.
     Give the `multiplicity` if you know it. A fitted one rests on a slight curvature, so it can be
     wrong, which moves λ by about 10% and widens the error. `samples` is rounded up to a power of 2.
+    `centre` and `mask` are as `params` and `mask` are for `sample`.
     """
-    origin, unravel = ravel_pytree(jax.tree.map(lambda x: jnp.asarray(x) * 1.0, centre))
-    if not 1 <= origin.size <= MAX_DIMENSION:
-        raise UserError(f"volume scaling takes 1 to {MAX_DIMENSION} parameters, not {origin.size}")
     if not 0 < radius < math.inf:
         raise UserError(f"the radius must be positive and finite, not {radius}")
     if not MIN_SAMPLES <= samples <= MAX_SAMPLES:
         raise UserError(f"samples must be from {MIN_SAMPLES:,} to {MAX_SAMPLES:,}, not {samples}")
-    candidates = range(1, origin.size + 1)
-    if multiplicity is not None and multiplicity not in candidates:
-        raise UserError(f"the multiplicity must be from 1 to {origin.size}, not {multiplicity}")
-
-    @jax.jit
-    def losses(offsets: np.ndarray) -> jax.Array:
-        return jax.lax.map(lambda x: loss(unravel(origin + x)), offsets, batch_size=4096)
-
-    least = np.asarray(loss(unravel(origin)))
-    if least.shape or not np.isfinite(least):
-        raise UserError("the loss at the centre must be one finite number")
-    rng = np.random.default_rng(seed)
-    power = math.ceil(math.log2(samples / REPLICATES))
-    points = (qmc.Sobol(origin.size, seed=rng).random_base2(power) for _ in range(REPLICATES))
-    excess = np.stack([losses(radius * (2 * unit - 1)) for unit in points]) - least
+    with without_global_mesh() as mesh:
+        model = take_apart(centre, mask, takes_integers=True)
+        size = int(model.free.sum())
+        if size > MAX_DIMENSION:
+            raise UserError(f"volume scaling takes 1 to {MAX_DIMENSION} parameters, not {size}")
+        candidates = range(1, size + 1)
+        if multiplicity is not None and multiplicity not in candidates:
+            raise UserError(f"the multiplicity must be from 1 to {size}, not {multiplicity}")
+        rng = np.random.default_rng(seed)
+        power = math.ceil(math.log2(samples / REPLICATES))
+        points = (qmc.Sobol(size, seed=rng).random_base2(power) for _ in range(REPLICATES))
+        offsets = (radius * (2 * unit - 1) for unit in points)
+        excess, least = _excess_losses(ModelLoss(loss, model, mesh), offsets)
 
     levels = _choose_levels(excess, least)
     shares = np.stack([np.mean(excess <= level, axis=1) for level in levels], axis=1)
@@ -91,6 +91,21 @@ def volume_scaling(
     lower, upper = (_fit(levels[half], volumes[half], [chosen])[0] for half in halves)
     drift = lower - upper
     return VolumeScaling(llc, math.hypot(stderr, drift), stderr, drift, chosen, levels, volumes)
+
+
+def _excess_losses(loss: ModelLoss, offsets: Iterable[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    """[replicate, point] for `offsets` [point, free weight], and the loss at the centre."""
+    model, value = loss.model, loss.value()
+    origin, unravel = ravel_pytree(jax.tree.map(widened, model.weights))
+
+    def at(offset: jax.Array) -> jax.Array:
+        return value(unravel(origin.at[np.flatnonzero(model.free)].add(offset)), model.buffers)
+
+    least = np.asarray(value(unravel(origin), model.buffers))
+    if not np.isfinite(least):
+        raise UserError("the loss at the centre must be one finite number")
+    losses = jax.jit(lambda each: jax.lax.map(at, each, batch_size=4096))
+    return np.stack([losses(each.astype(origin.dtype)) for each in offsets]) - least, least
 
 
 def _choose_levels(excess: np.ndarray, least: np.ndarray) -> np.ndarray:

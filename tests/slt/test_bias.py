@@ -53,16 +53,24 @@ def test_one_long_chain_can_be_ok():
 @pytest.mark.parametrize(
     "loss",
     [
-        lambda w: (1 + bowl(w)).astype(jnp.bfloat16),
+        lambda w: jax.lax.reduce_precision(1 + bowl(w), exponent_bits=8, mantissa_bits=7),
         lambda w: 1e5 + bowl(w),
         lambda w: jax.lax.optimization_barrier(1e5 + bowl(w)) - 1e5,
     ],
-    ids=["bfloat16", "a large constant", "one that is taken off again"],
+    ids=["few bits", "a large constant", "one that is taken off again"],
 )
 @pytest.mark.parametrize("sampler", [slt.SGLD(1000, 100, 1e-4), slt.CorrectedLangevin(1000, 100)])
 def test_rounding_that_hides_the_excess_is_named(loss, sampler):
     result = estimate(loss, sampler, steps=2000, centre=np.zeros(10))
     assert (result.verdict, result.note[:14]) == ("noise", "rounding hides")
+
+
+def test_a_loss_in_bfloat16_gives_the_true_value():
+    def loss(w):
+        return (1 + bowl(w)).astype(jnp.bfloat16)
+
+    result = estimate(loss, slt.SGLD(100, 10, 1e-3))
+    assert (result.verdict, result.llc) == ("ok", pytest.approx(5 / 1.1, rel=0.1))
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
+from citc_jax.slt.equations import langevin_step, posterior_force
 from citc_jax.slt.target import Draw, Target
 
 
@@ -14,7 +15,7 @@ class SGLDState(NamedTuple):
 
 
 class SGLD(NamedTuple):
-    """w ← w − (ε/2) (nβ g + localization (w − w*)) + √ε N(0, 1)."""
+    """`langevin_step` with a fixed step size ε."""
 
     nbeta: ArrayLike
     localization: ArrayLike
@@ -80,6 +81,6 @@ def _move(
     target: Target,
 ) -> tuple[jax.Array, jax.Array]:
     """The next position, and the step's *heat*, whose mean is what such steps add to the LLC."""
-    force = sampler.nbeta * gradient + sampler.localization * (position - target.origin)
+    force = posterior_force(gradient, position - target.origin, sampler.nbeta, sampler.localization)
     heat = sampler.nbeta * jnp.sum(size * gradient * force) / 8
-    return position - size / 2 * force + jnp.sqrt(size) * target.noise(key), heat
+    return langevin_step(position, force, size, target.noise(key)), heat
