@@ -23,6 +23,7 @@ def estimate(loss, sampler, steps=20_000, centre=CENTRE, **options):
     return slt.sample(loss, centre, sampler, steps=steps, **options).llc(burn_in=steps // 5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("loss", "sampler", "verdict"),
     [
@@ -50,6 +51,7 @@ def test_one_long_chain_can_be_ok():
     assert (result.verdict, result.llc) == ("ok", pytest.approx(5 / 1.1, rel=0.1))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "loss",
     [
@@ -96,6 +98,7 @@ def test_chains_that_jump_out_of_a_narrow_well_are_not_ok(width):
     assert result.verdict != "ok"
 
 
+@pytest.mark.slow
 def test_a_sound_network_with_kinks_and_batches_is_ok():
     rng = np.random.default_rng(0)
     x, centre = rng.normal(size=(1000, 4)), [rng.normal(size=(4, 8)) / 2, rng.normal(size=8) / 3]
@@ -112,6 +115,7 @@ def test_a_sound_network_with_kinks_and_batches_is_ok():
     assert plain.llc == pytest.approx(exact.llc, rel=0.07)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("chains", "steps"), [(1, 20), (256, 20), (1, 200), (256, 200)])
 def test_short_chains_do_not_vouch_for_what_long_ones_would_find(chains, steps):
     """The stiff weights settle at once. The slope in the others trains, far more slowly."""

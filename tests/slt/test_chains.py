@@ -19,6 +19,7 @@ from citc_jax.slt.target import Target
 CENTRE = {"a": np.ones((4, 5), np.float32), "b": [np.ones(20, np.float32)]}
 # The loss is shallow enough for the preconditioner to be nearly constant, at 10.
 SAMPLER, CURVATURE = slt.PSGLD(nbeta=3e5, localization=100.0, step_size=2e-5), 1e-3
+COLLECTIVES = "all-gather|all-reduce|all-to-all|reduce-scatter|collective-"
 KINDS = [(slt.PSGLD, 2e-5), (slt.SGLD, 2e-4), (slt.Metropolis, 1e-9), (slt.CorrectedLangevin, 1.0)]
 
 
@@ -42,6 +43,7 @@ def losses(seed, chains, *, layout=None, block=1000):
     return walk.traces["loss"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("kind", "step_size"), KINDS)
 @pytest.mark.parametrize(("nbeta", "localization"), [(3e5, 100.0), (1e5, 300.0), (4e5, 0.0)])
 def test_a_quadratic_gives_its_closed_form(kind, step_size, nbeta, localization):
@@ -92,6 +94,7 @@ def test_metropolis_finds_its_step_size_from_far_off_and_then_keeps_it(start):
     assert "tune the step size" in chains.llc(burn_in=399).note
 
 
+@pytest.mark.slow
 def test_a_step_follows_the_formula():
     def constant(key, weights):
         return {"loss": jnp.float32(7)}, jnp.full(100_000, 2.0)
@@ -105,6 +108,7 @@ def test_a_step_follows_the_formula():
     assert np.std(chain.position) == pytest.approx(np.sqrt(scale), rel=0.01)
 
 
+@pytest.mark.slow
 def test_the_standard_error_matches_the_spread_over_seeds():
     results = [
         slt.sample(noisy, CENTRE, SAMPLER, steps=1000, chains=5, seed=seed, takes_key=True).llc(200)
@@ -115,12 +119,14 @@ def test_the_standard_error_matches_the_spread_over_seeds():
     assert 0.6 < spread / reported < 1.5  # The 99% range of F(19, 80), square-rooted.
 
 
+@pytest.mark.slow
 def test_seeds_share_no_chains_and_more_chains_leave_the_first_alone():
     five, other = losses(0, 5), losses(1, 5)
     assert len(np.unique(np.vstack([five, other])[:, -1])) == 10
     chex.assert_trees_all_close(losses(0, 6)[:5], five, rtol=1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("group", "in_turn"), [(1, False), (2, False), (None, False), (1, True)])
 def test_neither_layout_nor_block_size_changes_the_draws(group, in_turn):
     found = losses(0, 5, layout=Layout(mesh_of(jax.devices()), group, in_turn), block=7)
@@ -131,9 +137,18 @@ def test_chains_on_several_devices_never_wait_for_each_other():
     layout, target = Layout(mesh_of(jax.devices()), 1), Target(Partial(as_target), CENTRE)
     walk = Walk(Ensemble(jax.random.key(0), SAMPLER, target, 3, layout)).started(np.ones((3, 40)))
     program = driver._block.lower(*walk.ensemble.operands(), walk.states, 0, 1).compile().as_text()
-    assert not re.search("all-gather|all-reduce|collective-permute", program)
+    assert not re.search(COLLECTIVES, program)
 
 
+@pytest.mark.slow
+def test_three_chains_that_tune_themselves_use_no_collective():
+    walk = slt.sample(quadratic, CENTRE, slt.CorrectedLangevin(3e5, 100.0), steps=1, chains=3).walk
+    assert walk.ensemble.layout.sharers > 1 or jax.local_device_count() == 1
+    program = driver._block.lower(*walk.ensemble.operands(), walk.states, 0, 1).compile().as_text()
+    assert not re.search(COLLECTIVES, program)
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize(("kind", "step_size"), KINDS)
 def test_sampling_leaves_the_callers_weights_alone_and_reuses_no_key(kind, step_size):
     centre, random = jax.device_put(CENTRE), kind in (slt.SGLD, slt.PSGLD)

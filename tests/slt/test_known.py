@@ -87,6 +87,7 @@ def test_quadrature_tends_to_the_stated_llc_as_the_multiplicity_predicts(name):
     assert problem.expected(nbeta) == pytest.approx(limit, rel=0.02)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "problem",
     [known.quadratic(np.geomspace(1e-3, 1, 20)), *map(POLYNOMIALS.get, SAMPLED)],
@@ -98,6 +99,7 @@ def test_chains_give_the_exact_value_at_a_finite_nbeta(problem):
     assert abs(row["llc"] - problem.expected(100)) < 4 * row["stderr"] < 0.1 * row["llc"]
 
 
+@pytest.mark.slow
 def test_a_deep_linear_network_is_within_a_tenth_of_aoyagis_formula():
     problem = known.deep_linear((6, 5, 4, 5, 6), 2)
     row = measure(problem, ratio=10_000)
@@ -112,6 +114,7 @@ def test_the_page_shows_the_recorded_results():
     assert ladders in page
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("widths", "rank", "steps"), [((6, 5, 4, 5, 6), 2, 50_000), ((10, 10, 10, 10), 3, 33_333)]
 )

@@ -43,6 +43,7 @@ def test_a_mistake_is_named(changes, message):
         slt.sample(**{"loss": bowl, "params": np.zeros(2), "sampler": EXACT} | changes)
 
 
+@pytest.mark.slow
 def test_a_loss_that_reads_a_changed_array_is_not_taken_for_its_old_self():
     def loss(w):
         return bowl(used * w)

@@ -25,6 +25,7 @@ def sample(sampler=EXACT, **options):
     return slt.sample(squared_error, PARAMS, sampler, **{"data": (X, Y), "steps": 8000} | options)
 
 
+@pytest.mark.slow
 def test_wbic_of_a_regular_model_is_bic():
     chains = sample()
     bic = np.sum((X @ FIT - Y) ** 2) / 2 + D / 2 * np.log(N)
@@ -33,6 +34,7 @@ def test_wbic_of_a_regular_model_is_bic():
         chains.wbic(2 * N)
 
 
+@pytest.mark.slow
 def test_batches_give_the_same_llc_and_wbic_as_all_the_data():
     chains = sample(slt.SGLD(NBETA, 0.0, 1e-4), batch_size=256, steps=40_000)
     assert chains.llc(1000).llc == pytest.approx(D / 2, rel=0.07)
@@ -40,6 +42,7 @@ def test_batches_give_the_same_llc_and_wbic_as_all_the_data():
     assert chains.wbic(N, 1000) == pytest.approx(sample().wbic(N), abs=3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("mask", "free"),
     [

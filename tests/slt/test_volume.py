@@ -66,7 +66,7 @@ def test_the_standard_error_matches_the_spread_over_seeds():
         (bowl, np.zeros(2), {"radius": 0}, "radius"),
         (bowl, np.zeros(2), {"samples": 10**9}, "samples"),
         (bowl, np.zeros(2), {"multiplicity": 3}, "multiplicity"),
-        (jnp.square, np.zeros(2), {}, "one finite number"),
+        (jnp.square, np.zeros(2), {}, "one floating-point JAX number"),
         (bowl, np.full(2, 0.5), {}, "not the box's minimum"),
         (lambda w: jnp.sqrt(w[0]), np.zeros(2), {}, "NaN"),
         (lambda w: 1 + 1e-6 * bowl(w), np.zeros(2), {}, "too flat"),
