@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from citc_jax.estimation.estimate import estimate as estimate
     from citc_jax.estimation.estimate import estimate_weights as estimate_weights
     from citc_jax.estimation.refine import refine as refine
-    from citc_jax.estimation.refine import susceptibilities as susceptibilities
+    from citc_jax.estimation.susceptibility import susceptibilities as susceptibilities
     from citc_jax.sweeps.status import status as status
     from citc_jax.sweeps.sweep import sweep as sweep
     from citc_jax.training.evaluate import evaluate as evaluate
@@ -36,7 +36,7 @@ _MODULES = {
     "calibrate": "estimation.calibrate",
     "calibrate_weights": "estimation.calibrate",
     "refine": "estimation.refine",
-    "susceptibilities": "estimation.refine",
+    "susceptibilities": "estimation.susceptibility",
     "evaluate": "training.evaluate",
     "evaluate_weights": "training.evaluate",
     "export": "training.evaluate",
@@ -50,6 +50,12 @@ __all__ = list(_MODULES)
 
 
 def __getattr__(name: str) -> Any:
+    if name == "slt":
+        return importlib.import_module(f"{__name__}.slt")
     if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(importlib.import_module(f"{__name__}.{_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "slt", "__version__"]

@@ -1,6 +1,7 @@
 """The host's side of a long computation: block sizes, progress, and when to save or stop."""
 
 import contextlib
+import logging
 import signal
 import sys
 import threading
@@ -20,6 +21,12 @@ STOP_SIGNALS = {signal.SIGINT, signal.SIGTERM}
 """Those that wait for a save. A scheduler's job adds the one that warns of its time limit."""
 
 
+QUIET_SECONDS = (8.0, 30.0)
+"""Silent work says what it is after the first of these, and again after each of the second."""
+
+log = logging.getLogger(__name__)
+
+
 class Paused(Exception):
     """Leaves a `paced` computation whose work is saved, after a signal asked it to stop."""
 
@@ -28,7 +35,7 @@ class Pacer:
     """Sizes blocks by the clock. Results do not depend on the sizes."""
 
     def __init__(self, bar: tqdm, max_block: int) -> None:
-        self.bar = bar
+        self.bar, self._is_shown = bar, not bar.disable
         self.interrupt: int | None = None  # the signal that asked to stop
         self._max_block = max_block
         self._block = 1
@@ -42,7 +49,8 @@ class Pacer:
     def block(self, limit: int) -> Iterator[int]:
         """Gives the number of steps to take now, at most `limit`, and times them."""
         count, start = min(self._block, limit), time.monotonic()
-        yield count
+        with under_way(f"{self.bar.desc}: compiling, or in a long step" if self._is_shown else ""):
+            yield count
         fitting = int(count * BLOCK_SECONDS / max(time.monotonic() - start, 1e-6))
         self._block = max(1, min(fitting, MAX_GROWTH * self._block, self._max_block))
         self.bar.update(count)
@@ -53,6 +61,25 @@ class Pacer:
 
     def mark_saved(self) -> None:
         self._saved_at = time.monotonic()
+
+
+@contextlib.contextmanager
+def under_way(what: str) -> Iterator[None]:
+    """Logs `what` while the work inside is slow, unless it is empty."""
+    start, ended = time.monotonic(), threading.Event()
+
+    def watch() -> None:
+        wait, later = QUIET_SECONDS
+        while not ended.wait(wait):
+            log.info("%s (%.0f s so far)", what, time.monotonic() - start)
+            wait = later
+
+    if what:
+        threading.Thread(target=watch, daemon=True).start()
+    try:
+        yield
+    finally:
+        ended.set()
 
 
 def quiet_pacer(max_block: int) -> Pacer:

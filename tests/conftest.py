@@ -34,3 +34,33 @@ def finished_run(tmp_path_factory):
 def run(finished_run, tmp_path):
     """A copy of the smoke run, to change freely."""
     return shutil.copytree(finished_run, tmp_path / "run")
+
+
+@pytest.fixture(scope="session")
+def finished_small_run(tmp_path_factory):
+    """An MLP after two updates, which compiles quickly, with one short estimate. Read only."""
+    import citc_jax
+
+    path = tmp_path_factory.mktemp("small") / "run"
+    citc_jax.train(path, preset="smoke", network="mlp", steps=2, protocol="published")
+    citc_jax.estimate(path, [2])
+    return path
+
+
+@pytest.fixture
+def small_run(finished_small_run, tmp_path):
+    return shutil.copytree(finished_small_run, tmp_path / "small")
+
+
+@pytest.fixture
+def refusal(capsys):
+    """Runs a command that must fail in one line, and gives that line."""
+    from citc_jax.cli.main import execute
+
+    def refused(*arguments):
+        capsys.readouterr()
+        assert execute(list(map(str, arguments))) == 2
+        (line,) = capsys.readouterr().err.splitlines()
+        return line
+
+    return refused

@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import re
 import signal
 import subprocess
 import sys
@@ -12,6 +13,8 @@ import numpy as np
 from citc_jax import pacing
 
 CITC = [sys.executable, "-m", "citc_jax"]
+SMALL = {"preset": "smoke", "network": "mlp", "steps": 2, "protocol": "published"}
+SMALL_FLAGS = [f"--{name}={value}" for name, value in SMALL.items()]
 
 
 def citc(*arguments, **options):
@@ -46,3 +49,8 @@ def interrupt_after(blocks, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(pacing.Pacer, "block", counted)
         yield
+
+
+def chatter(stderr):
+    """The lines that are neither our progress nor word of slow work."""
+    return [x for x in stderr.splitlines() if not re.match(r"\s*$|train|estimat|.* s so far\)", x)]

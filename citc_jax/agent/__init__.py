@@ -1,1 +1,1 @@
-"""The network, its rollouts, the regret estimator and REINFORCE."""
+"""The network, its rollouts, the regret estimator and the learners."""

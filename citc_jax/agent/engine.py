@@ -9,7 +9,7 @@ from jax.sharding import NamedSharding, PartitionSpec
 from jax.typing import ArrayLike
 
 from citc_jax.agent.fast.lowering import Dense, Lowering, Native, Products
-from citc_jax.agent.network import PAPER_NETWORK, Network, Params
+from citc_jax.agent.network import PAPER_NETWORK, Network, Outputs, Params
 from citc_jax.parallel import Layout, Tree, mesh_of
 from citc_jax.world.indexed import AnyState, IndexedWorld
 
@@ -38,10 +38,10 @@ class NetworkRunner:
         return jax.lax.with_sharding_constraint(tree, NamedSharding(mesh_of(self.devices), spec))
 
     @functools.partial(jax.jit, static_argnums=(0, 1))
-    def logits(
+    def outputs(
         self, world: IndexedWorld, params: Params, states: AnyState, previous: ArrayLike
-    ) -> jax.Array:
-        """[row, k, action], from states [row] and previous actions [row, k]."""
+    ) -> Outputs:
+        """From states [row] and previous actions [row, k]."""
         with jax.default_matmul_precision(self.precision):
             observations, previous = jax.vmap(world.observe)(states), jax.numpy.asarray(previous)
             return self.network.apply(params, world, observations, previous, self.lowering)

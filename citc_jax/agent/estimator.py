@@ -10,7 +10,8 @@ from jax.sharding import PartitionSpec as P
 
 from citc_jax.agent.engine import NetworkRunner
 from citc_jax.agent.network import Params
-from citc_jax.agent.policy import per_step_actor, tabulated_actor
+from citc_jax.agent.objectives import reinforce_weights
+from citc_jax.agent.policy import Actor, per_step_actor, tabulated_actor
 from citc_jax.agent.rollout import Episodes, play, rewards_to_go
 from citc_jax.parallel import AXIS, Layout, mesh_of, spread
 from citc_jax.world.task import Goals, Task, subsample_goals
@@ -88,30 +89,41 @@ class Estimate(NamedTuple):
     table: jax.Array | None  # the policy table of `goals`, on the table path
 
 
-@functools.partial(jax.jit, static_argnames="estimator")
-def estimate_regret(key: jax.Array, params: Params, task: Task, estimator: Estimator) -> Estimate:
-    """The regret and the REINFORCE descent direction, from one on-policy episode an environment.
+class Batch(NamedTuple):
+    """One on-policy episode for each environment."""
 
-    Equation 9 is (1/B) Σ_episodes Σ_t reward-to-go_t · log π(a_t | s_t, a_(t−1)). Unless the
-    estimator adds the weight γ^(t−1), it ascends the return's gradient exactly only at γ = 1.
-    """
-    world, goals = task.world, task.goals
+    episodes: Episodes
+    goals: Goals  # the start distribution that was played
+    actor: Actor
+
+
+def play_batch(key: jax.Array, params: Params, task: Task, estimator: Estimator) -> Batch:
+    world, goals, runner = task.world, task.goals, estimator.runner
     play_key, goal_key = jax.random.split(key)
     if estimator.num_goals(task) < len(goals.indices):
         goals = subsample_goals(goal_key, goals, estimator.num_goals(task) - 1)
     if estimator.chosen_path(task) == "table":
-        actor = tabulated_actor(params, world, goals.indices, estimator.runner)
+        actor = tabulated_actor(params, world, goals.indices, runner)
     else:
-        actor = per_step_actor(params, world, estimator.runner, task.horizon, estimator.num_envs)
-
+        actor = per_step_actor(params, world, runner, task.horizon, estimator.num_envs)
     source = None if estimator.new_levels else goals
     episodes = play(play_key, task, source, actor.policy, estimator.num_envs)
     if actor.table is not None:
-        episodes = estimator.runner.arrange(episodes, P(None, AXIS))
+        episodes = runner.arrange(episodes, P(None, AXIS))
+    return Batch(episodes, goals, actor)
+
+
+@functools.partial(jax.jit, static_argnames="estimator")
+def estimate_regret(key: jax.Array, params: Params, task: Task, estimator: Estimator) -> Estimate:
+    """The regret and the REINFORCE descent direction, from one batch.
+
+    Unless the estimator adds the weight γ^(t−1), that is the regret's gradient only at γ = 1.
+    """
+    episodes, goals, actor = play_batch(key, params, task, estimator)
     starts = jax.tree.map(lambda x: x[0], episodes.state)
     to_go = rewards_to_go(episodes.reward, task.gamma)
-    best = jnp.nan if estimator.new_levels else task.best_return[world.locate(starts)]
-    weights = -to_go / estimator.num_envs
+    best = jnp.nan if estimator.new_levels else task.best_return[task.world.locate(starts)]
+    weights = -reinforce_weights(to_go)
     if estimator.discounted:
         weights *= task.gamma ** jnp.arange(task.horizon)[:, None]
     return Estimate(

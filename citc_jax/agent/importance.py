@@ -10,6 +10,7 @@ from jax.nn import logsumexp
 
 from citc_jax.agent.engine import NetworkRunner, default_engine
 from citc_jax.agent.network import Params
+from citc_jax.agent.objectives import importance_weighted_regret
 from citc_jax.agent.policy import tabulated_actor
 from citc_jax.agent.rollout import Episodes, Policy, play, rewards_to_go
 from citc_jax.errors import UserError
@@ -79,8 +80,8 @@ def network_importance_regret(
 
 
 def _weigh(data: Trajectories, policy: Policy) -> WeightedRegret:
-    log_weights = jnp.sum(_log_taken(policy, data.episodes) - data.log_behaviour, axis=0)
-    log_terms = log_weights + jnp.log(data.regret)
+    log_policy = _log_taken(policy, data.episodes)
+    log_weights, log_terms = importance_weighted_regret(log_policy, data.log_behaviour, data.regret)
     terms, log_total = jnp.exp(log_terms), logsumexp(log_weights)
     size = jnp.where(jnp.isneginf(log_total), 0, 1 / jnp.sum(jax.nn.softmax(log_weights) ** 2))
     log_regret = logsumexp(log_terms) - jnp.log(len(terms))

@@ -9,7 +9,7 @@ from citc_jax.agent.engine import NetworkRunner
 from citc_jax.agent.network import Params
 from citc_jax.agent.policy import policy_table
 from citc_jax.world.phases import DISTANCES, phase_distances
-from citc_jax.world.regret import exact_regret
+from citc_jax.world.regret import exact_regret, generic_regret
 from citc_jax.world.task import Task
 
 Metrics = dict[str, jax.Array]
@@ -17,11 +17,15 @@ METRICS = ("regret", *DISTANCES, "weight_norm")
 
 
 @jax.jit
-def table_metrics(params: Params, task: Task, table: jax.Array) -> Metrics:
-    """The `METRICS` of weights whose policy table is at hand."""
+def table_metrics(
+    params: Params, task: Task, table: jax.Array, random_regret: jax.Array | None = None
+) -> Metrics:
+    """The `METRICS` of weights whose policy table is at hand. A loop passes `generic_regret`."""
+    regret, first_moves = exact_regret(task, table), table[:, :, task.world.no_action]
+    random_regret = generic_regret(task) if random_regret is None else random_regret
     return {
-        "regret": exact_regret(task, table),
-        **phase_distances(task, table[:, :, task.world.no_action]),
+        "regret": regret,
+        **phase_distances(task, first_moves, regret, random_regret),
         "weight_norm": optax.tree.norm(params),
     }
 

@@ -4,7 +4,7 @@ import functools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import chex
 import flax.linen as nn
@@ -114,6 +114,13 @@ class PolicyNetwork(nn.Module):
         return x @ kernel + bias
 
 
+class Outputs(NamedTuple):
+    """For each observation and each of its k previous actions."""
+
+    logits: jax.Array  # [batch, k, action]
+    value: jax.Array | None = None  # [batch, k]: the return that the network expects, if it says
+
+
 class Network(Protocol):
     """A hashable description of a network, which takes its sizes from a world."""
 
@@ -126,8 +133,8 @@ class Network(Protocol):
         observations: jax.Array,
         previous: jax.Array,
         lowering: Lowering,
-    ) -> jax.Array:
-        """Logits, in the shapes of `PolicyNetwork`."""
+    ) -> Outputs:
+        """From inputs in the shapes of `PolicyNetwork`."""
 
 
 @dataclass(frozen=True)
@@ -149,9 +156,9 @@ class BuiltIn:
         observations: jax.Array,
         previous: jax.Array,
         lowering: Lowering,
-    ) -> jax.Array:
+    ) -> Outputs:
         module = self._module(world, lowering=lowering)
-        return jnp.asarray(module.apply({"params": params}, observations, previous))
+        return Outputs(jnp.asarray(module.apply({"params": params}, observations, previous)))
 
     def _module(self, world: IndexedWorld, **more: Any) -> PolicyNetwork:
         return PolicyNetwork(num_actions=world.num_actions, **vars(self), **more)

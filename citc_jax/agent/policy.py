@@ -16,6 +16,7 @@ from citc_jax.agent.engine import NetworkRunner
 from citc_jax.agent.fast.row_maps import RowFunction, map_needed_rows, pull_rows, vjp_rows
 from citc_jax.agent.network import Params
 from citc_jax.agent.rollout import Episodes, Remembering
+from citc_jax.scatter import add_at
 from citc_jax.world.indexed import AnyState, IndexedWorld, flatten_batch, lookup
 
 
@@ -53,7 +54,8 @@ def tabulated_actor(
     """Runs the network once on each state of `goals`, however often episodes visit it."""
     table, score_table = tabulate(params, world, goals, runner)
     actions = world.num_actions
-    slots = jnp.zeros(world.num_goals, jnp.int32).at[goals].set(jnp.arange(len(goals)))
+    order = jnp.argsort(goals)  # A goal that was drawn twice takes its last slot.
+    slots = order[jnp.searchsorted(goals[order], jnp.arange(world.num_goals), side="right") - 1]
 
     def row(state: AnyState, previous: jax.Array) -> jax.Array:
         goal, cell = world.locate(state)
@@ -64,8 +66,8 @@ def tabulated_actor(
 
     def score(episodes: Episodes, weights: jax.Array) -> Params:
         entries = row(episodes.state, episodes.previous) * actions + episodes.action
-        entries = jnp.where(weights == 0, table.size, entries)  # Dropped, to spare a GPU's atomics.
-        return score_table(jnp.zeros(table.size).at[entries].add(weights, mode="drop"))
+        entries = jnp.where(weights == 0, table.size, entries)  # Dropped.
+        return score_table(add_at((table.size,), [entries], weights))
 
     return Actor(policy, score, table)
 
@@ -90,9 +92,7 @@ def per_step_actor(
 
     def score(episodes: Episodes, weights: jax.Array) -> Params:
         entries = first_visits(world, episodes), envs, episodes.previous, episodes.action
-        states, by_state = flatten_batch(
-            (episodes.state, jnp.zeros(shape).at[entries].add(weights))
-        )
+        states, by_state = flatten_batch((episodes.state, add_at(shape, entries, weights)))
         return pull_rows(log_policy, params, states, by_state, runner)
 
     blank = Visits(jnp.int32(0), jnp.full(shape[:2], -1), jnp.zeros(shape))
@@ -114,7 +114,7 @@ def policy_table(params: Params, world: IndexedWorld, runner: NetworkRunner) -> 
 def _all_logits(world: IndexedWorld, runner: NetworkRunner) -> RowFunction:
     """From states [row] to logits [row, previous action, action]."""
     previous = np.arange(world.num_actions + 1)[None]
-    return lambda params, states: runner.logits(world, params, states, previous)
+    return lambda params, states: runner.outputs(world, params, states, previous).logits
 
 
 def _first_visit(cells: jax.Array, cell: jax.Array) -> jax.Array:

@@ -7,12 +7,15 @@ from typing import Any, NamedTuple
 import chex
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from citc_jax.parallel import unroll
-from citc_jax.world.indexed import AnyState, IndexedWorld
+from citc_jax.world.indexed import AnyState, IndexedWorld, Outcomes
 from citc_jax.world.mazes import Mazes
 from citc_jax.world.task import Goals, Task, sample_starts
 
+OF_OUTCOMES = np.uint32(2**32 - 1)
+"""A key's own draws count up from 0, so this number gives one that is independent of them."""
 Policy = Callable[[AnyState, jax.Array], jax.Array]
 """Action probabilities [env, action], from states [env] and previous actions [env]."""
 
@@ -44,16 +47,18 @@ def rollout(
     Carry = tuple[Any, AnyState, jax.Array]
     memory, decide = policy if isinstance(policy, Remembering) else _forgetful(policy)
 
-    def act(carry: Carry, draw: jax.Array) -> tuple[Carry, Episodes]:
-        memory, state, previous = carry
+    def act(carry: Carry, inputs: tuple[jax.Array, jax.Array]) -> tuple[Carry, Episodes]:
+        (memory, state, previous), (time, draw) = carry, inputs
         memory, probabilities = decide(memory, state, previous)
         action = _choose(probabilities, draw)
-        moved, reward = jax.vmap(world.step)(state, action)
+        moved, reward = _happen(jax.vmap(world.outcomes)(state, action), luck, time)
         return (memory, moved, action), Episodes(state, previous, action, reward)
 
     count = len(starts.done)
     first = memory, starts, jnp.full(count, world.no_action, jnp.int32)
-    return jax.lax.scan(act, first, jax.random.uniform(key, (horizon, count)), unroll=unroll())[1]
+    luck = jax.random.fold_in(jax.random.clone(key), OF_OUTCOMES)
+    inputs = jnp.arange(horizon), jax.random.uniform(key, (horizon, count))
+    return jax.lax.scan(act, first, inputs, unroll=unroll())[1]
 
 
 def play(
@@ -82,6 +87,15 @@ def rewards_to_go(reward: jax.Array, gamma: jax.Array) -> jax.Array:
 
 def _forgetful(policy: Policy) -> Remembering:
     return Remembering((), lambda memory, state, previous: (memory, policy(state, previous)))
+
+
+def _happen(outcomes: Outcomes, key: jax.Array, time: jax.Array) -> tuple[AnyState, jax.Array]:
+    """One of each episode's outcomes [env, outcome]. A certain world draws nothing."""
+    count, choices = outcomes.chance.shape
+    if choices == 1:
+        return jax.tree.map(lambda x: x[:, 0], outcomes[:2])
+    chosen = _choose(outcomes.chance, jax.random.uniform(jax.random.fold_in(key, time), (count,)))
+    return jax.tree.map(lambda x: x[jnp.arange(count), chosen], outcomes[:2])
 
 
 def _choose(probabilities: jax.Array, draw: jax.Array) -> jax.Array:

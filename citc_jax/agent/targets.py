@@ -82,7 +82,9 @@ def _exact(task: Task, estimator: Estimator, _: jax.Array, params: Params) -> tu
 
 def _slopes(task: Task, estimator: Estimator, params: Params) -> Draw:
     goals = jnp.arange(task.world.num_goals)
-    weights = jnp.zeros(len(goals)).at[task.goals.indices].set(task.goals.weights)
+    weights = (
+        jnp.zeros(len(goals)).at[task.goals.indices].set(task.goals.weights, unique_indices=True)
+    )
     table, _ = _tabulate(params, task, goals, estimator)
     differentiate = jax.value_and_grad(_weighted_regret, argnums=1, has_aux=True)
     (value, by_goal), gamma_slope = differentiate(table, task.gamma, task, goals, weights)

@@ -1,17 +1,17 @@
-"""Training: REINFORCE with Adam, many updates to a dispatch."""
+"""Many updates of any learner in one dispatch, for one run or for several."""
 
 import functools
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import optax
-from jax.sharding import PartitionSpec as P
 
-from citc_jax.agent.estimator import Estimator, estimate_regret
+from citc_jax.agent.estimator import Estimator
+from citc_jax.agent.learners import Learner
 from citc_jax.agent.metrics import METRICS, Metrics, table_metrics
 from citc_jax.agent.network import Params
-from citc_jax.parallel import AXIS, Layout, map_jobs
+from citc_jax.parallel import Layout, map_jobs
+from citc_jax.world.regret import generic_regret
 from citc_jax.world.task import Task
 
 MAX_BLOCK = 1024
@@ -23,22 +23,22 @@ class TrainState(NamedTuple):
 
     step: jax.Array  # int32 []: updates so far
     params: Params
-    adam: optax.OptState
+    learner: Any  # the learner's own state
 
 
 class Block(NamedTuple):
-    """One run's part in a dispatch: the arguments of `train_block` that differ between runs."""
+    """One run's part in a dispatch."""
 
     key: jax.Array
-    learner: TrainState
+    state: TrainState
     task: Task
     learning_rate: float
-    updates: int
+    updates: int  # at most `MAX_BLOCK`
 
 
-@jax.jit
-def init_state(params: Params) -> TrainState:
-    return TrainState(jnp.int32(0), params, optax.scale_by_adam().init(params))
+@functools.partial(jax.jit, static_argnames="learner")
+def init_state(params: Params, learner: Learner) -> TrainState:
+    return TrainState(jnp.int32(0), params, learner.init(params))
 
 
 def logs_every_update(task: Task, estimator: Estimator) -> bool:
@@ -47,53 +47,32 @@ def logs_every_update(task: Task, estimator: Estimator) -> bool:
     return complete and estimator.chosen_path(task) == "table"
 
 
-def update(
-    key: jax.Array, learner: TrainState, task: Task, learning_rate: jax.Array, estimator: Estimator
-) -> tuple[TrainState, Metrics]:
-    """One update, and the metrics of the policy *before* it if they come free."""
-    estimate = estimate_regret(key, learner.params, task, estimator)
-    direction, adam = optax.scale_by_adam().update(estimate.gradient, learner.adam)
-    params = optax.tree.add_scale(learner.params, -learning_rate, direction)
-    free = logs_every_update(task, estimator)
-    metrics = table_metrics(learner.params, task, estimate.table) if free else {}
-    return TrainState(learner.step + 1, params, adam), metrics
+@functools.partial(jax.jit, static_argnames=("learner", "estimator"))
+def train_block(block: Block, learner: Learner, estimator: Estimator) -> tuple[TrainState, Metrics]:
+    """Makes the updates. If metrics come free, it gives those of the policy *before* each.
 
-
-@functools.partial(jax.jit, static_argnames="estimator")
-def train_block(
-    key: jax.Array,
-    learner: TrainState,
-    task: Task,
-    learning_rate: jax.Array,
-    count: jax.Array,
-    estimator: Estimator,
-) -> tuple[TrainState, Metrics]:
-    """Makes `count` ≤ `MAX_BLOCK` updates, and returns their metrics in the first `count` places.
-
-    Update k draws from `fold_in(key, k)`, and `count` is traced, so the same program gives the
+    Update k draws from `fold_in(key, k)`, and their number is traced, so the same program gives the
     same weights however a run is cut into blocks.
     """
+    task, rate = block.task, jnp.asarray(block.learning_rate)
+    names = METRICS if logs_every_update(task, estimator) else ()
+    random_regret = generic_regret(task)
 
     def advance(index: jax.Array, carry: tuple[TrainState, Metrics]) -> tuple[TrainState, Metrics]:
-        learner, log = carry
-        step_key = jax.random.fold_in(key, learner.step)
-        learner, metrics = update(step_key, learner, task, learning_rate, estimator)
-        return learner, {name: log[name].at[index].set(metrics[name]) for name in log}
+        (step, params, own), log = carry
+        key = jax.random.fold_in(block.key, step)
+        moved, own, table = learner.update(key, params, own, task, estimator, rate)
+        metrics = table_metrics(params, task, table, random_regret) if names else {}
+        log = {name: log[name].at[index].set(metrics[name]) for name in names}
+        return TrainState(step + 1, moved, own), log
 
-    names = METRICS if logs_every_update(task, estimator) else ()
     log = {name: jnp.zeros(MAX_BLOCK) for name in names}
-    return jax.lax.fori_loop(0, count, advance, (learner, log))
+    return jax.lax.fori_loop(0, block.updates, advance, (block.state, log))
 
 
-@functools.partial(jax.jit, static_argnames=("estimator", "layout"))
-def train_blocks(blocks: Block, estimator: Estimator, layout: Layout) -> tuple[TrainState, Metrics]:
-    """`train_block` for each run on the first axis. Each has its own step and its own count.
-
-    The runs must divide evenly among the layout's devices, which then exchange nothing.
-    """
-
-    @jax.shard_map(mesh=layout.mesh, in_specs=P(AXIS), out_specs=P(AXIS), check_vma=False)
-    def share(own: Block) -> tuple[TrainState, Metrics]:
-        return map_jobs(lambda one: train_block(*one, estimator), layout._replace(mesh=None), own)
-
-    return share(blocks)
+@functools.partial(jax.jit, static_argnames=("learner", "estimator", "layout"))
+def train_blocks(
+    blocks: Block, learner: Learner, estimator: Estimator, layout: Layout
+) -> tuple[TrainState, Metrics]:
+    """`train_block` for each run on the first axis. Each has its own step and its own count."""
+    return map_jobs(lambda block: train_block(block, learner, estimator), layout, blocks)

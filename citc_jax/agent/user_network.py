@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 
 from citc_jax.agent.fast.lowering import Lowering
-from citc_jax.agent.network import Params, example_observations
+from citc_jax.agent.network import Outputs, Params, example_observations
 from citc_jax.errors import UserError, first_line
 from citc_jax.slt.convolutions import with_fast_convolutions
 from citc_jax.world.indexed import IndexedWorld
@@ -18,8 +18,8 @@ from citc_jax.world.indexed import IndexedWorld
 class OwnNetwork:
     """A linen module from observations [batch, ...] to logits [batch, action].
 
-    If it takes a second argument, that is the previous action, one-hot [batch, action], and all
-    zeros on an episode's first step.
+    It may return a value [batch] as well, as `(logits, value)`. If it takes a second argument,
+    that is the previous action, one-hot [batch, action], and all zeros on an episode's first step.
     """
 
     def __init__(self, module: Any) -> None:
@@ -42,16 +42,17 @@ class OwnNetwork:
         try:
             variables = nn.unbox(self._module.init(key, *inputs))
             params = variables.get("params", {})
-            logits = self._module.apply({"params": params}, *inputs)
+            result = self._module.apply({"params": params}, *inputs)
         except Exception as error:
             raise UserError(
                 f"the network must run on its `params` alone, given observations of shape "
                 f"{observations.shape}: {first_line(error)}"
             ) from error
-        if (found := jax.tree.map(jnp.shape, logits)) != (3, world.num_actions):
+        found, logits = jax.tree.map(jnp.shape, result), (3, world.num_actions)
+        if found not in (logits, (logits, (3,)), (logits, (3, 1))):
             raise UserError(
-                f"for 3 observations the network must give logits of shape "
-                f"{(3, world.num_actions)}, not {found}"
+                f"for 3 observations the network must give logits of shape {logits}, alone or "
+                f"with a value of shape (3,), not {found}"
             )
         if {leaf.dtype for leaf in jax.tree.leaves(params)} != {jnp.dtype(jnp.float32)}:
             raise UserError("the network must have weights, and all in float32")
@@ -64,19 +65,20 @@ class OwnNetwork:
         observations: jax.Array,
         previous: jax.Array,
         lowering: Lowering,
-    ) -> jax.Array:
+    ) -> Outputs:
         """`vmap` shares between the previous actions whatever does not depend on them."""
 
-        def logits(params: Params, observations: jax.Array, one_hot: jax.Array) -> jax.Array:
-            def one(previous: jax.Array) -> Any:
+        def outputs(params: Params, observations: jax.Array, one_hot: jax.Array) -> Outputs:
+            def one(previous: jax.Array) -> Outputs:
                 inputs = (observations, previous)[: self._inputs]
-                return self._module.apply({"params": params}, *inputs)
+                logits, *value = jax.tree.leaves(self._module.apply({"params": params}, *inputs))
+                return Outputs(logits, *(x.reshape(-1) for x in value))
 
-            return jax.vmap(one, 1, 1)(one_hot).astype(jnp.float32)
+            return jax.tree.map(lambda x: x.astype(jnp.float32), jax.vmap(one, 1, 1)(one_hot))
 
         previous = jnp.broadcast_to(previous, (len(observations), previous.shape[1]))
         one_hot = jax.nn.one_hot(previous, world.num_actions)
-        return _with_fast_gradient(logits)(params, observations, one_hot)
+        return _with_fast_gradient(outputs)(params, observations, one_hot)
 
 
 def _takes_previous(second: inspect.Parameter) -> bool:
@@ -85,13 +87,13 @@ def _takes_previous(second: inspect.Parameter) -> bool:
     return second.kind is second.POSITIONAL_OR_KEYWORD and wanted
 
 
-def _with_fast_gradient(f: Callable[..., jax.Array]) -> Callable[..., jax.Array]:
+def _with_fast_gradient(f: Callable[..., Outputs]) -> Callable[..., Outputs]:
     """`f(params, *data)`, whose gradient in `params` keeps its convolutions fast inside a loop."""
 
-    def forward(params: Params, *data: jax.Array) -> tuple[jax.Array, Any]:
+    def forward(params: Params, *data: jax.Array) -> tuple[Outputs, Any]:
         return jax.vjp(lambda p: f(p, *data), params)
 
-    def backward(pull: Any, cotangent: jax.Array) -> tuple[Params, None, None]:
+    def backward(pull: Any, cotangent: Outputs) -> tuple[Params, None, None]:
         return with_fast_convolutions(lambda: pull(cotangent)[0]), None, None
 
     fast = jax.custom_vjp(f)

@@ -5,7 +5,6 @@ import logging
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,20 +13,19 @@ import pandas as pd
 from citc_jax.analysis.estimations import DISTRIBUTION, target_name
 from citc_jax.analysis.scenes import Scenes, read_scenes
 from citc_jax.analysis.stats.survival import ENTERED, Entry, phase_entries
-from citc_jax.config.settings import IMPLIED, ROOM, Settings
-from citc_jax.errors import UserError, first_line
-from citc_jax.store.files import read_arrays
-from citc_jax.store.folder import RunFolder, made_with
-from citc_jax.store.standing import read_failure, read_latest
+from citc_jax.config.axes import Point
+from citc_jax.config.settings import Settings
+from citc_jax.config.task import ROOM
+from citc_jax.errors import UserError
+from citc_jax.store.estimates import FIGURES, setting_id
+from citc_jax.store.folder import RunFolder
+from citc_jax.store.standing import note_of, read_failure, read_latest
 from citc_jax.world.grid import NUM_ACTIONS
-from citc_jax.world.phases import label_phases, measured_phases
+from citc_jax.world.phases import BETWEEN, label_phases, measured_phases
 
 log = logging.getLogger(__name__)
 
-_METRICS = ["regret", "distance_3", "weight_norm"]
-_CORNER_METRICS = ["distance_1", "distance_2b"]
-"""These are empty in a world that lacks their phases."""
-_ESTIMATES = ["llc", "llc_stderr", "llc_regret", "llc_ceiling", "ceiling_share", "r_hat"]
+_ALWAYS_MEASURED = ["regret", "distance_3", "weight_norm"]
 
 
 @dataclass
@@ -71,20 +69,20 @@ class Run:
     @property
     def condition(self) -> str:
         """Runs in one condition differ only in their seeds and lengths."""
-        place = target_name((self.settings.alpha, self.settings.gamma))
+        place = target_name((self.settings.task.alpha, self.settings.task.gamma))
         return f"{place}, {self.variant}" if self.variant else place
 
     @property
     def title(self) -> str:
-        return f"{self.condition}, seed {self.settings.seed}"
+        return f"{self.condition}, seed {self.settings.training.seed}"
 
     @property
     def setup(self) -> str:
         """The world and the network, as far as they differ from the paper's."""
-        settings, size = self.settings, self.settings.grid_size
-        named = [settings.world_name, settings.network, settings.activation]
-        usual = (ROOM, IMPLIED["network"], IMPLIED["activation"])
-        grid = [] if settings.world else [f"{size}×{size} grid"]
+        task, training, papers = self.settings.task, self.settings.training, Settings().training
+        named = [task.world_name, training.network, training.activation]
+        usual = (ROOM, papers.network, papers.activation)
+        grid = [] if task.world else [f"{task.grid_size}×{task.grid_size} grid"]
         return ", ".join(grid + [name for name in named if name not in usual])
 
     @property
@@ -95,14 +93,13 @@ class Run:
     @cached_property
     def scenes(self) -> Scenes | None:
         with self.problems.tolerated():
-            return read_scenes(self.folder, self.settings)
+            return read_scenes(self.folder, self.settings.task)
         return None
 
     @property
     def identity(self) -> dict[str, Any]:
         """The first columns of every frame."""
-        own = {name: getattr(self.settings, name) for name in ("alpha", "gamma", "seed")}
-        return {"run": self.name, "condition": self.condition, **own}
+        return {"run": self.name, "condition": self.condition, **Point.of(self.settings)._asdict()}
 
     @property
     def phases_entered(self) -> int:
@@ -119,7 +116,7 @@ class Run:
         path = self.folder.policy_file(step)
         shape = len(self.scenes.cheese), len(self.scenes.squares), NUM_ACTIONS
         with self.problems.tolerated():
-            policy = read_arrays(path).get("policy", np.empty(0))
+            policy = self.folder.policy(step)["policy"]
             if policy.shape != shape or policy.dtype.kind != "f":
                 raise UserError(f"{path} is damaged: it holds no policy for this grid")
             return np.nan_to_num(policy.astype(np.float32))
@@ -132,49 +129,43 @@ def read_run(folder: RunFolder, delta: float, problems: Problems) -> Run | None:
     with problems.tolerated():
         run = Run(folder, folder.config(), folder.settings(), problems)
         with problems.tolerated():
-            run.note = _note(folder)
-        if problems.fatal or folder.metrics_file.exists():
+            run.note = note_of(read_latest(folder), read_failure(folder))
+        if problems.fatal or folder.metrics_file.exists() or folder.checkpoints.steps():
             run.metrics = _metrics(folder, delta)
             steps, labels = (run.metrics[name].to_numpy() for name in ("step", "phase"))
             run.entries = phase_entries(steps, labels, measured_phases(run.metrics))
-            if folder.llc_file.exists():
+            if folder.table().file.exists():
                 run.estimates = _estimates(run)
     return run
-
-
-def _note(folder: RunFolder) -> str:
-    failure, latest = read_failure(folder), read_latest(folder)
-    return failure.reason if failure else "collapsed" if latest and latest.collapsed else ""
 
 
 def _metrics(folder: RunFolder, delta: float) -> pd.DataFrame:
     """The rows before any divergence, labelled at `delta`."""
     metrics = folder.metrics()
-    numbers = _numbers(metrics, _METRICS + _CORNER_METRICS, folder.metrics_file)
-    finite = np.isfinite(numbers[_METRICS]).all(axis="columns")
-    metrics = metrics[finite.cummin()]
-    if metrics.empty or not (np.diff(metrics["step"]) > 0).all():
-        raise UserError(f"{folder.metrics_file} is damaged: its steps are missing or out of order")
-    return metrics.assign(phase=label_phases(dict(metrics), delta=delta))
+    finite = np.isfinite(metrics[_ALWAYS_MEASURED].to_numpy()).all(axis=1)
+    metrics = metrics[np.logical_and.accumulate(finite)]
+    if metrics.empty:
+        raise UserError(f"{folder.metrics_file} is damaged: its first row is incomplete")
+    started = metrics["phase"].iloc[0] == BETWEEN
+    return metrics.assign(phase=label_phases(dict(metrics), delta=delta, started=started))
 
 
 def _estimates(run: Run) -> pd.DataFrame:
-    table, settings = run.folder.estimates(), run.settings
-    numbers = _numbers(table, _ESTIMATES, run.folder.llc_file)
-    if table[["verdict", "llc_alpha", "llc_gamma"]].isna().any(axis=None):
-        raise UserError(f"{run.folder.llc_file} is damaged: a row is incomplete")
-    table[_ESTIMATES] = numbers.where(np.isfinite(numbers))
-    trained_on = settings.alpha, settings.gamma, settings.world_name
+    stored, task = run.folder.table(), run.settings.task
+    current, stale = stored.split()
+    if stale:
+        run.problems.note(
+            f"left out: {len(stale)} rows of {stored.file}, which are about other weights than the "
+            "run's checkpoints"
+        )
+    table = stored.frame(current)
+    figures = table[list(FIGURES)].astype(float)
+    table[list(FIGURES)] = figures.where(np.isfinite(figures))
+    trained_on = pd.Series([task.alpha, task.gamma, task.world_name, task.horizon], DISTRIBUTION)
     return table.assign(
         phase=table["step"].map(run.metrics.set_index("step")["phase"]),
-        on_distribution=made_with(table, dict(zip(DISTRIBUTION, trained_on, strict=True))),
-        other_world=table["llc_world"] != settings.world_name,
-        own_setting=made_with(table, settings.estimation()),
+        on_distribution=(table[DISTRIBUTION] == trained_on).all(axis="columns"),
+        other_world=table["llc_world"] != task.world_name,
+        other_horizon=table["horizon"] != task.horizon,
+        own_setting=table["setting_id"] == setting_id(run.settings.of_estimate()),
     )
-
-
-def _numbers(table: pd.DataFrame, names: list[str], path: Path) -> Any:
-    try:
-        return table[names].astype(float)
-    except (KeyError, ValueError) as error:
-        raise UserError(f"{path} is damaged: {first_line(error)}") from error

@@ -3,14 +3,12 @@
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-import filelock
-
 from citc_jax.analysis.figures.annealing import annealing_plots
 from citc_jax.analysis.figures.arrows import policy_plots
 from citc_jax.analysis.figures.by_phase import by_phase_plots, nonlinearity_plots
 from citc_jax.analysis.figures.calibration import calibration_plots
 from citc_jax.analysis.figures.gallery import llc_curve_plots, weight_norm_plots
-from citc_jax.analysis.figures.plots import Plot, Section, csv_bytes, save_plot, write_files
+from citc_jax.analysis.figures.plots import Plot, Section, csv_bytes, plot_files
 from citc_jax.analysis.figures.refined import refined_plots, susceptibility_plots
 from citc_jax.analysis.figures.regression import regression_plots
 from citc_jax.analysis.figures.sensitivity import sensitivity_plots
@@ -21,7 +19,9 @@ from citc_jax.analysis.figures.transitions import transition_plots
 from citc_jax.analysis.page import markup, overview
 from citc_jax.analysis.page.viewer import viewer_data
 from citc_jax.analysis.results import Results, load
-from citc_jax.store.files import PathLike, write_text
+from citc_jax.pacing import under_way
+from citc_jax.store.figures import TITLE, Figures
+from citc_jax.store.files import PathLike
 from citc_jax.store.folder import RunFolder
 from citc_jax.world.phases import DELTA, PHASES
 
@@ -61,48 +61,34 @@ def report(run_dir: PathLike, delta: float = DELTA) -> Path:
     Phases are detected at the threshold `delta`, from the stored distances.
     """
     results = load(run_dir, delta)
-    folder = RunFolder(run_dir)
-    with filelock.FileLock(folder.path / ".report.lock"):  # A second report waits its turn.
+    figures = Figures(results.path)
+    with figures.turn(), under_way("drawing the report"):
+        figures.require_page_is_ours()
         policies = viewer_data(results)
-        figures = _draw_sections(results, folder.figures)
+        drawn, files = _draw_sections(results)
         sections = {
             "Runs" if results.is_sweep else "Phases": overview.runs(results),
             **({"Policy viewer": [markup.viewer(policies)]} if policies else {}),
-            **figures,
+            **drawn,
             "Verdicts": overview.verdicts(results),
             "Settings": overview.settings(results),
         }
-        title = f"Regret and complexity: {folder.path.resolve().name}"
-        write_text(folder.report_file, markup.page(title, sections))
-    return folder.report_file
+        figures.write_report(markup.page(TITLE + results.path.resolve().name, sections), files)
+    return figures.page
 
 
-def _draw_sections(results: Results, folder: Path) -> dict[str, list[str]]:
-    """Saves the figures, and returns their HTML under each heading."""
-    frames = {"runs.csv": results.runs, "estimates.csv": results.estimates}
-    write_files(folder, {name: csv_bytes(frame) for name, frame in frames.items()})
-    written = set(frames)
+def _draw_sections(results: Results) -> tuple[dict[str, list[str]], dict[str, bytes]]:
+    """The HTML under each heading, and the files of `figures/`."""
+    files = {"runs.csv": csv_bytes(results.runs), "estimates.csv": csv_bytes(results.estimates)}
     sections: dict[str, list[str]] = {}
-    has_commands = not any(run.settings.own_values for run in results.members)
+    has_commands = not any(run.settings.own_values() for run in results.members)
     for section in SECTIONS:
         if section.needs_all_phases and results.phases != PHASES:
             continue
         for item in section.draw(results):
             if isinstance(item, Plot):
-                files = save_plot(item, folder, section.name)
-                written.update(files)
-                sections.setdefault(section.title, []).append(markup.figure(item, files))
+                files |= (own := plot_files(item, section.name))
+                sections.setdefault(section.title, []).append(markup.figure(item, own))
             elif has_commands:  # None can name a researcher's Python objects.
                 sections.setdefault(section.title, []).append(markup.missing(item))
-    _clear_stale(folder, written)
-    return sections
-
-
-def _clear_stale(folder: Path, written: set[str]) -> None:
-    """Deletes what the last report wrote and this one did not, which would pass for current."""
-    record = folder / ".written"
-    earlier = set(record.read_text(errors="replace").split()) if record.exists() else set()
-    for file in folder.iterdir():
-        if file.name in earlier - written:
-            file.unlink()
-    write_text(record, "\n".join(sorted(written)))
+    return sections, files

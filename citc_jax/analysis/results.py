@@ -11,8 +11,7 @@ import pandas as pd
 from citc_jax.analysis.estimations import Estimation, name_settings, split_settings
 from citc_jax.analysis.reading import Problems, Run, read_run
 from citc_jax.analysis.stats.survival import Entry
-from citc_jax.config.fields import TRAINING, WORLD
-from citc_jax.config.settings import SPECS
+from citc_jax.config.axes import Point
 from citc_jax.errors import UserError
 from citc_jax.store.files import PathLike
 from citc_jax.store.folder import RunFolder, find_runs
@@ -42,7 +41,7 @@ class Results:
         """A row for each run: its settings, its `last_step`, and whether it has `finished`."""
         rows = [
             run.identity
-            | {name: getattr(run.settings, name) for name in SPECS}
+            | run.settings.values()
             | {"variant": run.variant, "note": run.note}
             | {"last_step": run.metrics["step"].max() if len(run.metrics) else None}
             for run in self.members
@@ -120,7 +119,7 @@ def load(path: PathLike, delta: float = DELTA) -> Results:
         asked = {point.name for point in read_manifest(root.path).steps}
         if waiting := asked - {folder.path.name for folder in folders}:
             problems.note(f"{len(waiting)} of the sweep's {len(asked)} runs have not begun")
-    runs.sort(key=lambda r: (r.variant, r.settings.alpha, r.settings.gamma, r.settings.seed))
+    runs.sort(key=lambda r: (r.variant, Point.of(r.settings)))
     seen: dict[str, Run] = {}
     for run in runs:
         if (first := seen.setdefault(run.title, run)) is not run:
@@ -139,9 +138,10 @@ def stack(tables: Iterable[tuple[Run, pd.DataFrame]]) -> pd.DataFrame:
 def _set_variants(runs: list[Run]) -> None:
     """Names the other training settings in which runs differ, so that such runs are not pooled."""
     rows = [
-        run.settings.group(WORLD, TRAINING)
+        run.settings.task.values()
+        | run.settings.training.values()
         | {"init_weights": str(run.config.get("init_weights_sha256"))[:8]}
-        | {"world": run.settings.world_name}
+        | {"world": run.settings.task.world_name}
         for run in runs
     ]
     names = [name for name in rows[0] if name not in _NO_VARIANT | _IN_WORLD_NAME]

@@ -5,10 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from citc_jax.config.settings import Settings
+from citc_jax.config.task import TaskSettings
 from citc_jax.errors import UserError
-from citc_jax.runtime.build import room_of
-from citc_jax.store.files import read_arrays
 from citc_jax.store.folder import RunFolder
 from citc_jax.world.grid import World
 
@@ -47,17 +45,17 @@ class Scenes(NamedTuple):
         return np.abs(self.squares[self.cheese] - np.asarray(square)).sum(axis=1)
 
 
-def read_scenes(folder: RunFolder, settings: Settings) -> Scenes | None:
+def read_scenes(folder: RunFolder, task: TaskSettings) -> Scenes | None:
     """None for a researcher's own world, and for random mazes until a policy file holds them."""
-    if settings.world:
+    if task.world:
         return None
-    room = room_of(settings)
-    if not settings.wall_density:
+    room = World(task.grid_size, task.layout, task.favoured_square)
+    if not task.wall_density:
         return Scenes.of_room(room)
     if not (steps := folder.policy_steps()):
         return None
-    arrays = read_arrays(path := folder.policy_file(steps[-1]))
-    shapes = {"walls": (settings.levels, *room.walls.shape), "cheese": (settings.levels,)}
+    arrays, path = folder.policy(steps[-1]), folder.policy_file(steps[-1])
+    shapes = {"walls": (task.levels, *room.walls.shape), "cheese": (task.levels,)}
     if any(np.shape(arrays.get(name, 0)) != shape for name, shape in shapes.items()):
         raise UserError(f"{path} is damaged: it holds no mazes")
     return Scenes(room.squares, arrays["walls"], arrays["cheese"], favoured=0)

@@ -3,10 +3,8 @@
 import pandas as pd
 
 from citc_jax.analysis.stats.survival import CENSORED, SKIPPED, phase_entries
-from citc_jax.store.folder import DIAGNOSTICS
+from citc_jax.store.estimates import DIAGNOSTICS, FIGURES
 from citc_jax.world.phases import measured_phases
-
-_FIGURES = ["llc", "llc_stderr", "llc_regret", "llc_ceiling", "ceiling_share", "r_hat"]
 
 
 def phase_table(metrics: pd.DataFrame) -> pd.DataFrame:
@@ -30,6 +28,6 @@ def estimate_table(estimates: pd.DataFrame, metrics: pd.DataFrame) -> pd.DataFra
 
 def estimate_columns(estimates: pd.DataFrame) -> list[str]:
     """The columns that say what an estimate came to, and how far to trust it."""
-    measured = [name for name in DIAGNOSTICS if name in estimates and estimates[name].count()]
-    effort = [name for name in ("chain_steps", "gaussian_draws") if name in estimates]
-    return ["step", "phase", *_FIGURES, *measured, *effort, "verdict", "note"]
+    measured = [name for name in DIAGNOSTICS if estimates[name].count()]
+    effort = ["chain_steps", "gaussian_draws"]
+    return ["step", "phase", *FIGURES, *measured, *effort, "verdict", "note"]

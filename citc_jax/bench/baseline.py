@@ -36,7 +36,7 @@ def _logits(
     states: AnyState,
     previous: jax.Array,
 ) -> jax.Array:
-    return runner.logits(world, params, states, previous[:, None])[:, 0]
+    return runner.outputs(world, params, states, previous[:, None]).logits[:, 0]
 
 
 @functools.partial(jax.jit, static_argnames=("runner", "num_envs"))

@@ -41,7 +41,8 @@ def update_flops(params: Params, task: Task, estimator: Estimator) -> float:
 
     def forward(params: Params) -> jax.Array:
         cells = jnp.zeros(runner.chunk, int)
-        return runner.logits(world, params, world.state_at(cells, cells), cells[:, None]).sum()
+        states = world.state_at(cells, cells)
+        return runner.outputs(world, params, states, cells[:, None]).logits.sum()
 
     one_way, both_ways = (
         _products(jax.make_jaxpr(f)(params).jaxpr) / runner.chunk

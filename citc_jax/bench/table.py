@@ -10,32 +10,36 @@ from typing import Any
 import jax
 
 from citc_jax.agent.engine import NetworkRunner
-from citc_jax.agent.estimator import Estimator
 from citc_jax.agent.network import Params
-from citc_jax.agent.updates import init_state, train_block
 from citc_jax.bench.baseline import tuned_baseline
 from citc_jax.bench.flops import product_rate, update_flops
+from citc_jax.config import scopes
+from citc_jax.config.estimation import LENGTHS
 from citc_jax.config.presets import preset_settings
 from citc_jax.config.settings import Settings
 from citc_jax.estimation.estimator import LLCEstimator
-from citc_jax.runtime.backend import (
-    fresh_params,
-    provenance,
-    runner_and_task,
-    start_backend,
-    training_estimator,
-)
+from citc_jax.pacing import under_way
+from citc_jax.runtime.backend import environment, start_backend
+from citc_jax.runtime.build import fresh_params, training_estimator
+from citc_jax.runtime.inputs import with_inputs
+from citc_jax.runtime.weights import params_of
+from citc_jax.runtime.worlds import task_of
 from citc_jax.slt.stopping import Stopping
 from citc_jax.store.files import PathLike
-from citc_jax.store.weights import load_weights
+from citc_jax.store.weights import read_weights
 from citc_jax.sweeps.forecast import turn_seconds
-from citc_jax.timing import once, seconds_a_step
+from citc_jax.timing import once
 from citc_jax.training.group import Group
+from citc_jax.training.train import require_trainable
 from citc_jax.world.task import Task
 
 SEEDS = 8
 PUBLISHED = {"protocol": "published"}
-LEARNING_RATE = Settings.learning_rate
+WITHOUT_ESTIMATES = scopes.BENCHMARK.without(
+    "the benchmark without --weights",
+    *(*LENGTHS, "llc_tolerance", "protocol", "sampler", "sampler_options"),
+    *("nbeta", "localization", "step_size"),
+)
 
 
 def benchmark(
@@ -46,46 +50,52 @@ def benchmark(
 ) -> Iterator[str]:
     """The table's lines, as they are measured. Chains start from the last of `weights`."""
     start_backend()
-    settings = preset_settings(preset).changed(changes)
-    runner, task = runner_and_task(settings)
-    starts = {Path(path).name: load_weights(path, settings) for path in weights}
-    starts = starts or {"fresh weights": fresh_params(settings)}
+    scope = scopes.BENCHMARK if weights else WITHOUT_ESTIMATES
+    settings = with_inputs(preset_settings(preset), changes, scope)
+    require_trainable(settings)
+    starts = {Path(path).name: params_of(read_weights(path), settings) for path in weights}
+    with under_way("timing"):
+        yield from _lines(settings, starts, whole_baseline)
+
+
+def _lines(settings: Settings, weights: dict[str, Params], whole_baseline: bool) -> Iterator[str]:
+    task, estimator = task_of(settings.task), training_estimator(settings)
+    runner, envs, own = estimator.runner, settings.training.num_envs, settings.estimation
+    starts = weights or {"fresh weights": fresh_params(settings)}
     params = jax.device_put([*starts.values()][-1])
-    machine, rate = provenance(), product_rate(runner)
+    machine, rate = environment(), product_rate(runner)
 
     yield (
-        f"{machine['device']}, JAX {machine['versions']['jax']}; grid {settings.grid_size}, "
-        f"{settings.num_envs:,} environments × {settings.horizon} steps; a large matrix product "
+        f"{machine['device']}, JAX {machine['versions']['jax']}; grid {settings.task.grid_size}, "
+        f"{envs:,} environments × {task.horizon} steps; a large matrix product "
         f"runs at {rate / 1e9:,.0f} GFLOP/s.\n"
     )
     yield "| work | seconds | against the baseline | note |\n| --- | ---: | ---: | --- |"
-    an_episode, note = _baseline_seconds(params, task, runner, settings.num_envs, whole_baseline)
+    an_episode, note = _baseline_seconds(params, task, runner, envs, whole_baseline)
 
     def row(work: str, time: float, episodes: int, note: str = "") -> str:
         return f"| {work} | {time:.4g} | {an_episode * episodes / time:,.0f}× | {note} |"
 
-    envs = settings.num_envs
     yield row("per-step baseline update", an_episode * envs, envs, note)
-    estimator = training_estimator(settings, runner)
     for name, start in starts.items():
-        time = update_seconds(start, task, estimator)
+        time = update_seconds(start, settings)
         share = update_flops(start, task, estimator) / time / rate
         note = f"{estimator.chosen_path(task)} path, {share:.0%} of the matrix-product rate"
         yield row(f"update from {name}", time, envs, note)
-    time = _seeds_seconds(params, settings)
+    time = update_seconds(params, settings, SEEDS)
     yield row(f"update from {name}, each of {SEEDS} seeds", time, envs)
 
     for label, setting in (("α=0", {"llc_alpha": 0.0}), ("on distribution", {})):
-        for chains in sorted({1, settings.chains}):
-            sampling = LLCEstimator(settings.changed(setting | PUBLISHED | {"chains": chains}))
+        for chains in sorted({1, own.chains}):
+            chained = LLCEstimator(settings.changed(setting | PUBLISHED | {"chains": chains}))
             work = f"published chain step, {label}, " + (
                 f"each of {chains}" if chains > 1 else "alone"
             )
-            goals = sampling.estimator.num_goals(sampling.task)
-            total = sampling.task.world.num_goals
-            note = f"{settings.llc_num_envs:,} episodes, {goals} of {total} goals"
-            yield row(work, sampling.seconds_a_step(params) / chains, settings.llc_num_envs, note)
-    for name, start in starts.items() if weights else ():
+            goals = chained.estimator.num_goals(chained.task)
+            total = chained.task.world.num_goals
+            note = f"{own.llc_num_envs:,} episodes, {goals} of {total} goals"
+            yield row(work, chained.seconds_a_step(params) / chains, own.llc_num_envs, note)
+    for name, start in weights.items():
         time, note = _estimate_seconds(start, settings)
         share = time / (an_episode * envs)
         yield f"| estimate at {name} | {time:.4g} | {share:.2f} of one update | {note} |"
@@ -109,22 +119,18 @@ def _baseline_seconds(
 
 def _estimate_seconds(params: Params, settings: Settings) -> tuple[float, str]:
     """A whole estimate, tuning included, once its programs are compiled."""
-    sampling, rows = LLCEstimator(settings), []
-    sampling.site(params).chains.run(Stopping(steps=1))
+    chained, rows = LLCEstimator(settings), []
+    chained.setup(params).chains.run(Stopping(steps=1))
     time = once(
-        lambda: rows.append(sampling.row(sampling.site(params).chains.run(sampling.stopping)))
+        lambda: rows.append(chained.row(chained.setup(params).chains.run(chained.stopping)))
     )
     note = "{llc:.3g} ± {llc_stderr:.1g} `{verdict}`; {chain_steps} steps, {gaussian_draws} draws"
     return time, note.format_map(rows[0])
 
 
-def update_seconds(params: Params, task: Task, estimator: Estimator) -> float:
-    inputs = estimator.runner.place((jax.random.key(0), init_state(params), task))
-    return seconds_a_step(lambda n: train_block(*inputs, LEARNING_RATE, n, estimator))
-
-
-def _seeds_seconds(params: Params, settings: Settings) -> float:
-    group = Group(settings, SEEDS)
+def update_seconds(params: Params, settings: Settings, runs: int = 1) -> float:
+    """For each of `runs` runs that train together."""
+    group = Group(settings, runs)
     return turn_seconds(group, settings, params) / group.width
 
 

@@ -1,1 +1,1 @@
-"""The `citc` command: flags and dispatch."""
+"""The `citc` command. Heavy modules are imported late, so that `--help` is instant."""

@@ -6,17 +6,14 @@ from pathlib import Path
 from typing import Any
 
 from citc_jax.cli.flags import Flag, Options, steps_or_word
-from citc_jax.config.fields import COMPUTE, SAMPLING, TRAINING, WORLD
 from citc_jax.config.presets import PRESETS
 from citc_jax.errors import UserError
 
-ALL_GROUPS = (WORLD, TRAINING, SAMPLING, COMPUTE)
 DEVICE = {
     "device": Flag(str, "One of: auto, cpu, gpu, tpu. One that is missing is an error. [auto]"),
     "deterministic": Flag(bool, "Repeat results bit for bit on a GPU too, at a cost in speed."),
 }
 PRESET = {"preset": Flag(str, f"One of: {', '.join(PRESETS)}. Other flags override it.")}
-NEW_RUN = {"run_dir": Flag(str, "The run folder. [runs/PRESET]"), **PRESET}
 RUN = {"run_dir": Flag(str, "The run folder, whose settings are used.")}
 SOURCE = {**RUN, "weights": Flag(str, "A weights file, in place of a run."), **PRESET}
 STEP = {"step": Flag(int, "The checkpoint. [the latest]")}

@@ -7,8 +7,10 @@ from typing import Any, NamedTuple
 from absl import flags
 
 from citc_jax.config.presets import PRESETS
-from citc_jax.config.settings import SPECS
+from citc_jax.config.scopes import Scope
+from citc_jax.config.settings import GROUPS, SPECS
 from citc_jax.errors import UserError, first_line, require_known
+from citc_jax.world.layout import is_inline
 
 Options = dict[str, Any]
 """The flags that were given, by name."""
@@ -24,7 +26,7 @@ class Command(NamedTuple):
     action: Callable[[Options], None]
     summary: str
     own_flags: dict[str, Flag]
-    groups: tuple[str, ...] = ()  # of settings, each of which becomes a flag
+    scope: Scope | None = None  # each of its settings becomes a flag
     elsewhere: str = ""  # a flag with which the work, and so the device, is another process's
 
 
@@ -36,13 +38,24 @@ _DEFINERS: dict[type, Callable[..., Any]] = {
 }
 
 
+_NOT_IN_A_FLAGFILE = {
+    r"\s--\w": "two flags",
+    r"\s(#|//)": "a comment",
+    r"^[\"'“”‘’]|[\"'“”‘’]$": "quotes",
+    r"^\s|\s\\$": "a stray space or backslash",
+}
+
+
 def parse(command: Command, arguments: list[str]) -> Options:
     values = flags.FlagValues()
-    for section in _sections(command).values():
+    for section in sections(command).values():
         for name, flag in section.items():
             _DEFINERS[flag.kind](name, None, flag.help, flag_values=values)
     try:
-        stray = values(["citc", *arguments])[1:]
+        expanded = values.read_flags_from_files(arguments)
+        for line in set(expanded) - set(arguments):
+            _require_one_plain_flag(line)
+        stray = values(["citc", *expanded])[1:]
     except flags.UnrecognizedFlagError as error:
         require_known("flag", f"--{error.flagname}", [f"--{name}" for name in values])
         raise UserError(first_line(error)) from error
@@ -54,8 +67,12 @@ def parse(command: Command, arguments: list[str]) -> Options:
     if stray:
         raise UserError(f"unexpected argument {stray[0]!r}: flags are written --name=value")
     options: Options = {name: values[name].value for name in values if values[name].present}
-    if empty := [name for name, value in options.items() if value == ""]:
-        raise UserError(f"--{empty[0]} needs a value")
+    for name, value in options.items():
+        if value == "":
+            raise UserError(f"--{name} needs a value")
+        for dashes, other in re.findall(r"(?:^|\s)(--?)(\w+)", value if type(value) is str else ""):
+            if other in values or value.startswith("--"):
+                raise UserError(f"--{name} needs a value of its own, not the flag {dashes}{other}")
     readers = {name: flag.read for name, flag in command.own_flags.items() if flag.read}
     return {name: readers[name](x) if name in readers else x for name, x in options.items()}
 
@@ -63,7 +80,7 @@ def parse(command: Command, arguments: list[str]) -> Options:
 def describe(name: str, command: Command) -> str:
     """The command's help."""
     lines = [f"usage: citc {name} [--flag=value ...] [--flagfile=FILE]", "", command.summary]
-    for title, section in _sections(command).items():
+    for title, section in sections(command).items():
         lines += ["", f"{title}:"]
         for flag_name, flag in section.items():
             head = f"  --{flag_name}".ljust(26) + " "
@@ -84,20 +101,33 @@ def steps_or_word(text: str) -> str | list[int]:
     return [int(word) for word in listed] if listed and all(map(str.isdecimal, listed)) else text
 
 
-def _sections(command: Command) -> dict[str, dict[str, Flag]]:
-    sections = {"flags": command.own_flags}
-    for group in command.groups:
-        names = [
-            name for name, spec in SPECS.items() if spec.group == group and spec.kind is not object
-        ]
-        sections[group] = {name: Flag(SPECS[name].kind, _setting_help(name)) for name in names}
-    return sections
+def _require_one_plain_flag(line: str) -> None:
+    """absl takes all the rest of a flagfile's line as the value."""
+    value = line.partition("=")[2]
+    for pattern, cause in _NOT_IN_A_FLAGFILE.items():
+        if re.search(pattern, value) and not is_inline(value):
+            raise UserError(
+                f"a flagfile has {cause} in the line {line!r}: each line is one --name=value, with "
+                "no quotes, or else a comment"
+            )
 
 
-def _setting_help(name: str) -> str:
+def sections(command: Command) -> dict[str, dict[str, Flag]]:
+    found = {"flags": command.own_flags}
+    used = command.scope.names if command.scope else ()
+    for title, group in GROUPS.items():
+        specs = group.specs().items()
+        own = {
+            n: Flag(x.kind, setting_help(n)) for n, x in specs if n in used and x.kind is not object
+        }
+        found |= {title: own} if own else {}
+    return found
+
+
+def setting_help(name: str) -> str:
     spec = SPECS[name]
     choices = f" One of: {', '.join(spec.choices)}." if spec.choices else ""
-    paper, demo = (getattr(PRESETS[preset], name) for preset in ("paper", "demo"))
+    paper, demo = (PRESETS[preset].values()[name] for preset in ("paper", "demo"))
     if paper is None:
         return spec.help + choices
     paper, demo = (f"{value:.4g}" if spec.kind is float else value for value in (paper, demo))

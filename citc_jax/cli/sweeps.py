@@ -4,17 +4,30 @@ import functools
 from typing import Any
 
 import citc_jax
-from citc_jax.cli import slurm
-from citc_jax.cli.common import ALL_GROUPS, CHECKPOINTS, DEVICE, PRESET, print_table, require
+from citc_jax.cli.common import CHECKPOINTS, DEVICE, PRESET, print_table, require
+from citc_jax.cli.driver import run_program
 from citc_jax.cli.flags import Command, Flag, Options, words
+from citc_jax.config import scopes
 from citc_jax.errors import UserError, require_known
+from citc_jax.sweeps import slurm
 
 STAGES = ("train", "estimate", "report")
+SLURM = {
+    "slurm_jobs": Flag(int, "Submit the sweep as an array of this many jobs, and return."),
+    "slurm_minutes": Flag(int, "A job's time limit, at which it saves and is requeued. [240]"),
+    "slurm_cpus": Flag(int, "Cores for each job. [4]"),
+    "slurm_gpus": Flag(int, "GPUs for each job. [0]"),
+    "slurm_mem_gb": Flag(int, "Memory for each job. [8]"),
+    **dict.fromkeys(
+        ["slurm_partition", "slurm_account", "slurm_qos", "slurm_constraint"],
+        Flag(str, "As for sbatch."),
+    ),
+}
 
 
 def sweep(options: Options) -> None:
     options.setdefault("run_dir", f"runs/{options.get('preset', 'paper')}_sweep")
-    if options.keys() & slurm.FLAGS:
+    if options.keys() & SLURM:
         _submit(options)
         return
     table = citc_jax.sweep(**keywords(options), show=functools.partial(print, flush=True))
@@ -57,14 +70,20 @@ def _submit(options: Options) -> None:
     if options.get("tensorboard"):
         require_tensorboard()
     of_jobs = {"tensorboard", *DEVICE}
-    plan = make_plan(**{k: v for k, v in keywords(options).items() if k not in of_jobs})
+    asked = {name: x for name, x in keywords(options).items() if name not in of_jobs}
+    plan = make_plan(**asked, runs_here=False)
     logs = slurm.log_folder(plan.path)
     shares = sorted({index % count for index, run in enumerate(plan.runs) if run.has_work})
     print(*describe(plan), f"slurm: {counted(len(shares), 'job')} with work left", sep="\n")
     if shares and not dry_run:
         plan.record()
         jobs = [options | {"share": f"{share}/{count}"} for share in shares]
-        print(f"submitted as job {slurm.submit(logs, parameters, jobs)}, with logs in {logs}")
+        array = slurm.submit(_job_program, logs, parameters, jobs)
+        print(f"submitted as job {array}, with logs in {logs}")
+
+
+def _job_program(arguments: list[str]) -> int:
+    return run_program(COMMANDS, arguments)
 
 
 def _print_summary(table: Any) -> None:
@@ -91,9 +110,9 @@ COMMANDS = {
             "share": Flag(str, "K/N: be process K of N, from 0, and take every Nth run."),
             "tensorboard": Flag(bool, "Log each run under RUN_DIR/tensorboard."),
             **DEVICE,
-            **slurm.FLAGS,
+            **SLURM,
         },
-        ALL_GROUPS,
+        scopes.TRAINING,
         elsewhere="slurm_jobs",
     ),
     "status": Command(

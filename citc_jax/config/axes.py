@@ -1,4 +1,4 @@
-"""The points of a sweep, and the share of them that one process takes."""
+"""Lists of values for a setting, the points of a sweep, and the share that one process takes."""
 
 import itertools
 import math
@@ -26,20 +26,27 @@ class Point(NamedTuple):
 
     @classmethod
     def of(cls, settings: Settings) -> "Point":
-        return cls(settings.alpha, settings.gamma, settings.seed)
+        return cls(settings.task.alpha, settings.task.gamma, settings.training.seed)
 
 
-def read_axis(name: str, values: Values) -> list[Any]:
+def read_axis(name: str, values: Values, most: int = MAX_RUNS) -> list[Any]:
     """The distinct values of the setting `name`, checked, in order."""
     if isinstance(values, str):
         values = itertools.chain.from_iterable(_read_word(name, w) for w in values.split(","))
     elif not isinstance(values, Iterable):
         values = [values]
-    listed = list(itertools.islice(values, MAX_RUNS + 1))
-    if not 0 < len(listed) <= MAX_RUNS:
-        raise UserError(f"{name}s must have from 1 to {MAX_RUNS:,} values")
+    listed = list(itertools.islice(values, most + 1))
+    if not 0 < len(listed) <= most:
+        raise UserError(f"{name}s must have from 1 to {most:,} values")
     # Adding 0 turns −0.0 into 0.0, which would otherwise have a folder of its own.
-    return sorted({getattr(Settings().changed({name: value}), name) + 0 for value in listed})
+    return sorted({SPECS[name].checked(name, value) + 0 for value in listed})
+
+
+def take_axis(name: str, values: Values | None, changes: dict[str, Any], most: int) -> list[Any]:
+    """`read_axis` of `values`, which may not stand beside the setting itself. None gives none."""
+    if values is not None and name in changes:
+        raise UserError(f"give either --{name} or --{name}s")
+    return [] if values is None else read_axis(name, values, most)
 
 
 def grid_points(axes: Mapping[str, Sequence[Any]], known: Sequence[Point]) -> list[Point]:

@@ -5,7 +5,7 @@ from citc_jax.errors import require_known
 
 PRESETS = {
     "paper": Settings(),
-    "demo": Settings(
+    "demo": Settings.of(
         grid_size=8,
         alpha=0.4,
         gamma=0.95,
@@ -17,7 +17,7 @@ PRESETS = {
         burn_in_fraction=0.5,
         llc_num_envs=1200,
     ),
-    "smoke": Settings(
+    "smoke": Settings.of(
         grid_size=5,
         alpha=0.4,
         gamma=0.9,

@@ -3,6 +3,8 @@
 from typing import Any
 
 PROTOCOLS = ("exact", "published")
+SAMPLERS = {"exact": "corrected", "published": "psgld"}
+"""What `auto` stands for."""
 STEP_SIZES = {"corrected": 1.0, "metropolis": 1e-6, "psgld": 1e-6, "sgld": 1e-6}
 """Each sampler's default. One that tunes its step size starts from it."""
 TOLERANCE = 0.1
@@ -23,15 +25,13 @@ def protocol_defaults(protocol: str, cells: int, scale: str) -> dict[str, Any]:
     with the cells and nβ falls with them, from the values at the paper's size.
     """
     if protocol == "published":
-        nbeta, localization = 1000.0, 200.0
-        values = {"sampler": "psgld", "llc_noise": "shared"}
+        nbeta, localization, noise = 1000.0, 200.0, "shared"
     else:
         size = max(cells, FEWEST_CELLS) / PAPER_CELLS
-        nbeta, localization = round(15.625 / size, 3), round(3200 * size, 0)
-        values = {"sampler": "corrected", "llc_noise": "independent"}
+        nbeta, localization, noise = round(15.625 / size, 3), round(3200 * size, 0), "independent"
     if scale == "relative":
         localization = round(localization * RELATIVE_FACTOR, 6)
-    return {"nbeta": nbeta, "localization": localization, **values}
+    return {"nbeta": nbeta, "localization": localization, "llc_noise": noise}
 
 
 def length_name(steps: int | None, burn_in: int | float) -> str:

@@ -6,21 +6,29 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
+import citc_jax
 from citc_jax.agent.estimator import Estimator
 from citc_jax.agent.metrics import exact_table
 from citc_jax.agent.network import Params
 from citc_jax.agent.targets import exact_rows, exact_target, published_target
+from citc_jax.config.fields import NO_OPTIONS
 from citc_jax.config.protocols import TOLERANCE
-from citc_jax.config.settings import IMPLIED, Settings
+from citc_jax.config.settings import Settings
+from citc_jax.config.task import ROOM
+from citc_jax.errors import UserError
 from citc_jax.estimation.network_parts import WHOLE, part_mask
-from citc_jax.pacing import quiet_pacer
-from citc_jax.runtime.backend import runner_and_task, stream
+from citc_jax.machine import require_memory
+from citc_jax.pacing import quiet_pacer, under_way
+from citc_jax.runtime import memory
+from citc_jax.runtime.build import runner_of, sampler_of, stream
+from citc_jax.runtime.worlds import task_of
 from citc_jax.slt.chains import Chains
 from citc_jax.slt.driver import MAX_BLOCK, Ensemble
 from citc_jax.slt.evidence import LossReference
 from citc_jax.slt.llc import LLC
 from citc_jax.slt.stopping import Stopping
 from citc_jax.slt.target import Target, free_weights, with_localization_scale
+from citc_jax.store.estimates import Row, setting_id
 from citc_jax.store.files import digest
 from citc_jax.timing import seconds_a_step
 from citc_jax.world.regret import average_over, generic_regret, regret_by_goal
@@ -34,6 +42,12 @@ MOST_CHAIN_COST, MOST_CHAIN_ROWS = 20_000, 25_000_000
 USUAL_PAIRS, USUAL_STEPS = 400, 2000
 """An estimate at the default tolerance takes about this many pairs, or plain steps a chain."""
 PUBLISHED_DOUBT = "published chains are uncorrected, and their gradient is not the regret's"
+_UNSAID = {
+    **{"sampler": "psgld", "llc_noise": "shared", "llc_world": ROOM, "part": WHOLE},
+    **{"localization_scale": "absolute", "sampler_options": NO_OPTIONS, "slopes": False},
+    **{"network": "conv", "activation": "relu"},
+}
+"""The names of trace files leave these values out, as format 1's do."""
 
 
 class ChainSetup(NamedTuple):
@@ -51,52 +65,55 @@ class LLCEstimator:
     """
 
     def __init__(self, settings: Settings, *, slopes: bool = False) -> None:
-        self.settings, self.values, self.slopes = settings, settings.estimation(), slopes
-        self.exact = settings.protocol == "exact"
-        self.sampler = settings.make_sampler()
-        self.runner, self.task = runner_and_task(settings.played())
+        self.settings, self.values, self.slopes = settings, settings.of_estimate(), slopes
+        self._own = own = settings.estimation
+        self.exact = own.protocol == "exact"
+        self.sampler, self.task = sampler_of(own, settings.task), task_of(settings.played)
+        self.runner = runner_of(settings, self.task.world)
         estimator = Estimator(
             runner=self.runner,
-            num_envs=settings.llc_num_envs,
+            num_envs=own.llc_num_envs,
             random_goals=self.values["llc_goals"] or None,
-            path=settings.path,
+            path=settings.compute.path,
         )
         rows = exact_rows(self.task) if self.exact else estimator.chosen_rows(self.task)
         least_cost = max(LEAST_CHAIN_COST, LEAST_CHAIN_ROWS // rows)
         most_cost = max(MOST_CHAIN_COST, MOST_CHAIN_ROWS // rows)
-        self.stopping = Stopping(
-            settings.fixed_steps, settings.tolerance, settings.dropped, least_cost, most_cost
-        )
-        self.estimator, self.layout = estimator.for_chains(self.task, settings.chains, rows)
+        self.stopping = Stopping(own.fixed_steps, own.tolerance, own.dropped, least_cost, most_cost)
+        self.estimator, self.layout = estimator.for_chains(self.task, own.chains, rows)
+        self._require_memory()
 
-    def site(self, params: Params, part: str = WHOLE) -> ChainSetup:
+    def setup(self, params: Params, part: str = WHOLE) -> ChainSetup:
         """Chains that move `part` of the weights."""
-        placed, task = self.runner.place((params, self.task))
-        by_goal = regret_by_goal(task, exact_table(placed, task, self.runner))
+        with under_way("estimate: finding the regret at the checkpoint"):
+            placed, task = self.runner.place((params, self.task))
+            by_goal = regret_by_goal(task, exact_table(placed, task, self.runner))
+            centre_regret = float(average_over(task.goals, by_goal))
         if self.exact:
             target = exact_target(params, self.task, self.estimator, slopes=self.slopes)
         else:
             target = published_target(params, self.task, self.estimator, by_goal)
         if part != WHOLE:
-            target = target._replace(free=free_weights(part_mask(params, part), params))
-        target = with_localization_scale(target, self.settings.localization_scale)
+            free = free_weights(part_mask(params, part), params)
+            target = target._replace(free=free if target.free is None else free & target.free)
+            if not target.size:
+                raise UserError(f"the regret does not depend on the part {part}")
+        target = with_localization_scale(target, self._own.localization_scale)
 
         floor = min(SMALLEST_LLC, self.values["nbeta"] * SMALLEST_EXCESS)
         scale = LossReference(
-            centre_loss=float(average_over(task.goals, by_goal)),
-            nbeta=math.nan,
+            centre_loss=centre_regret,
+            nbeta=self.values["nbeta"],
             generic_loss=float(generic_regret(self.task)),
             largest=int(target.size) / 2 * self._cooling,
             smallest=0 if self.sampler.is_corrected else floor,
             uncheckable="" if self.exact else PUBLISHED_DOUBT,
         )
-        ensemble = Ensemble(
-            self._key(target), self.sampler, target, self.settings.chains, self.layout
-        )
+        ensemble = Ensemble(self._key(target), self.sampler, target, self._own.chains, self.layout)
         chains = Chains.at_centre(ensemble, scale, pools_draws=not self.slopes)
         return ChainSetup(chains, self._identity(params, part))
 
-    def row(self, chains: Chains, result: LLC | None = None) -> dict[str, Any]:
+    def row(self, chains: Chains, result: LLC | None = None) -> Row:
         """The figures and settings of a row of `llc.csv`."""
         result, scale = result or chains.llc(), chains.scale
         figures = {
@@ -120,35 +137,43 @@ class LLCEstimator:
             "gaussian_draws": chains.pairs.size,
             "gaussian_share": result.gaussian_share,
         }
-        return figures | self.values | {"nbeta": scale.nbeta}
+        values = self.values | {"nbeta": scale.nbeta}
+        return (
+            figures | values | {"setting_id": setting_id(values), "version": citc_jax.__version__}
+        )
 
     def seconds_a_step(self, params: Params) -> float:
         """The measured time of one step of all the chains, once compiled."""
-        chains, pacer = self.site(params).chains, quiet_pacer(MAX_BLOCK)
+        chains, pacer = self.setup(params).chains, quiet_pacer(MAX_BLOCK)
         walk, origin = chains.gaussian, chains.walk.ensemble.target.origin
         if not self._is_led_by_draws:
-            walk = chains.walk.started(np.tile(origin, (self.settings.chains, 1)))
+            walk = chains.walk.started(np.tile(origin, (self._own.chains, 1)))
         return seconds_a_step(lambda count: [*walk.advance_to(count, pacer)][-1].blocks)
 
     @property
     def usual_steps(self) -> int:
         """Of the kind that `seconds_a_step` times. With a tolerance, it is a rough guess."""
         steps, tolerance = self.stopping.steps, self.stopping.tolerance
-        usual = USUAL_PAIRS / self.settings.chains if self._is_led_by_draws else USUAL_STEPS
+        usual = USUAL_PAIRS / self._own.chains if self._is_led_by_draws else USUAL_STEPS
         return steps or math.ceil(usual * (TOLERANCE / (tolerance or TOLERANCE)) ** 2)
 
     @property
+    def makes_draws(self) -> bool:
+        """Whether Gaussian draws go beside the chains."""
+        return getattr(self.sampler, "gaussian_pairs", 0) > 0
+
+    @property
     def _is_led_by_draws(self) -> bool:
-        return self.stopping.steps is None and getattr(self.sampler, "gaussian_pairs", 0) > 0
+        return self.stopping.steps is None and self.makes_draws
 
     @property
     def _cooling(self) -> int:
         """The stated nβ, over that at which the chains really run."""
-        return 1 if self.exact else self.settings.horizon
+        return 1 if self.exact else self.task.horizon
 
     def _key(self, target: Target) -> jax.Array:
         """Independent noise follows from the weights, in the localization's own units."""
-        key = stream(self.settings.llc_seed, "chains")
+        key = stream(self._own.llc_seed, "chains")
         if self.values["llc_noise"] == "shared":
             return key
         weights = np.concatenate([np.ravel(x) for x in jax.tree.leaves(target.centre)])
@@ -157,10 +182,20 @@ class LLCEstimator:
         return jax.random.fold_in(key, np.uint32(int(digest([weights])[:8], 16)))
 
     def _identity(self, params: Params, part: str) -> dict[str, Any]:
-        """Stored traces are found by this, so what they imply is left out of it."""
+        """Stored traces are found by this."""
         further = {"part": part, "slopes": self.slopes}
-        further |= {"network": self.settings.network, "activation": self.settings.activation}
-        implied = IMPLIED | {"part": WHOLE, "slopes": False}
-        named = {k: v for k, v in (self.values | further).items() if (k, v) not in implied.items()}
+        training = self.settings.training
+        further |= {"network": training.network, "activation": training.activation}
+        named = {k: v for k, v in (self.values | further).items() if (k, v) not in _UNSAID.items()}
         del named["chain_length"], named["llc_tolerance"]
-        return named | {"burn_in": None, "weights": digest(jax.tree.leaves(params))}
+        named |= {"burn_in": None, "grid_size": self.settings.task.grid_size}
+        return named | {"weights": digest(jax.tree.leaves(params))}
+
+    def _require_memory(self) -> None:
+        task, goals = self.task, len(self.task.goals.indices)
+        if self.exact:
+            step = memory.exact_gradient_bytes(task, goals) + memory.table_bytes(task, goals)
+        else:
+            step = memory.batch_bytes(task, self.estimator)
+        remedy = "use a smaller horizon, grid_size or llc_num_envs"
+        require_memory(max(step, memory.table_bytes(task)), "a step of a chain", remedy)

@@ -1,103 +1,131 @@
-"""Chains at checkpoints of a run, with their figures kept in one of its tables."""
+"""The one loop that runs chains at checkpoints, and keeps their figures in a table."""
 
-import itertools
 import logging
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-import pandas as pd
-
-from citc_jax.config.settings import Settings
+from citc_jax.agent.network import Params
 from citc_jax.estimation.estimator import ChainSetup, LLCEstimator
 from citc_jax.estimation.network_parts import WHOLE
-from citc_jax.estimation.saved_chains import ChainStore, paced_chains
-from citc_jax.pacing import Pacer
-from citc_jax.runtime.opening import open_checkpoints
-from citc_jax.store.checkpoints import Checkpoints
-from citc_jax.store.folder import RunFolder, made_with, write_table
-from citc_jax.training.schedule import check_choice, phase_steps, scheduled_steps, staircase_steps
+from citc_jax.pacing import Pacer, paced
+from citc_jax.slt.chains import Chains
+from citc_jax.slt.driver import MAX_BLOCK
+from citc_jax.store.chains import ChainStore
+from citc_jax.store.estimates import EstimateTable, Revision, Row, setting_id
+from citc_jax.store.files import digest, weights_id
 
 log = logging.getLogger(__name__)
 
-Choice = str | Sequence[int]
-"""`phases` for two checkpoints in each phase, `staircase` for twelve, `all`, or a list of steps."""
-Rows = list[dict[str, Any]]
-Measure = Callable[[LLCEstimator, ChainSetup, Path | None, str, Pacer], Rows]
-"""Runs a site's chains, in a folder and with a prefix for their files. `traces` is a whole path."""
+
+class Point(NamedTuple):
+    """One set of weights."""
+
+    name: str
+    columns: Row  # that say which, in a table
+    load: Callable[[], Params]
+    prefix: str = ""  # of the files of its chains
+    code: str = ""  # the id of a researcher's own code, if nothing else ties the weights to it
 
 
-def measure_llc(
-    sampling: LLCEstimator, site: ChainSetup, directory: Path | None, prefix: str, pacer: Pacer
-) -> Rows:
-    store = ChainStore(sampling, site.identity, directory, prefix)
-    return [sampling.row(store.finish(site.chains, pacer)) | {"traces": store.file}]
+class Work(NamedTuple):
+    """Chains that are ready to run, and where they are kept."""
+
+    estimator: LLCEstimator
+    setup: ChainSetup
+    directory: Path | None
+    prefix: str
+    pacer: Pacer
+
+    def store(self, **further: Any) -> ChainStore:
+        identity = self.setup.identity | further
+        return ChainStore(self.estimator.stopping, identity, self.directory, self.prefix)
+
+    def finish(self) -> tuple[Chains, Row]:
+        store = self.store()
+        chains = store.finish(self.setup.chains, self.pacer)
+        return chains, self.estimator.row(chains) | {"traces": store.file}
 
 
-def study(
-    folder: RunFolder,
-    file: Path,
-    sampling: LLCEstimator,
-    checkpoints: Choice,
-    parts: Sequence[str] | None = None,
-    measure: Measure = measure_llc,
-    nbetas: Sequence[float] = (),
-    each_phase: int = 2,
-) -> pd.DataFrame:
-    """The rows of `file` for each checkpoint and part, after making those that are missing.
+class Job(NamedTuple):
+    """What to do at each point."""
 
-    Without `parts`, chains move all the weights, and rows name no part. `nbetas` are those that
-    `measure` gives a row for, if not just the setting's.
+    estimator: LLCEstimator
+    measure: Callable[[Work], list[Row]] = lambda work: [work.finish()[1]]
+    part: str | None = None  # of the weights to move. With None all move, and rows name no part.
+    nbetas: Sequence[float] = ()  # those that it gives a row for, if not just its setting's
+
+    @property
+    def columns(self) -> Row:
+        return {"part": self.part} if self.part else {}
+
+    def setting_ids(self) -> set[str]:
+        values = self.estimator.values
+        return {setting_id(values | {"nbeta": x}) for x in self.nbetas or [values["nbeta"]]}
+
+
+def measure_all(
+    points: Sequence[Point],
+    jobs: Sequence[Job],
+    directory: Path | None,
+    table: EstimateTable | None = None,
+    revise: Revision | None = None,
+) -> list[Row]:
+    """The rows of each job at each point. Only those that `table` lacks are made, and added to it.
+
+    Chains are kept in `directory`. A row's `traces` is a name there, or with no table a whole path.
     """
-    settings, wanted_nbetas = sampling.settings, set(nbetas or [sampling.values["nbeta"]])
-    others = {name: value for name, value in sampling.values.items() if name != "nbeta"}
-
-    def own_rows() -> tuple[pd.DataFrame, list[tuple[int, str]]]:
-        table = folder.estimates(file)
-        table = table[made_with(table, others) & table["nbeta"].isin(wanted_nbetas)]
-        return table, list(zip(table["step"], table.get("part", [WHOLE] * len(table)), strict=True))
-
-    with folder.lock():
-        store = open_checkpoints(folder, settings)
-        steps = chosen_steps(folder, store, settings, checkpoints, each_phase)
-        wanted, (table, pairs) = list(itertools.product(steps, parts or [WHOLE])), own_rows()
-        finished = {(*pair, nbeta) for pair, nbeta in zip(pairs, table["nbeta"], strict=True)}
-        if left := [p for p in wanted if any((*p, x) not in finished for x in wanted_nbetas)]:
-            log.info("estimating the LLC at updates %s", ", ".join(map(str, dict(left))))
-            with paced_chains(sampling, None if nbetas else len(left)) as pacer:
-                for step, part in left:
-                    site = sampling.site(store.restore(step).params, part)
-                    rows = measure(sampling, site, folder.chains, f"step{step}_", pacer)
-                    place = {"step": step} | ({"part": part} if parts else {})
-                    new = [row for row in rows if (step, part, row["nbeta"]) not in finished]
-                    _append(folder, file, [place | r | {"traces": r["traces"].name} for r in new])
-                    latest = f"LLC {rows[-1]['llc']:.3g} at update {step}"
-                    pacer.bar.set_postfix_str(latest, refresh=False)
-        table, pairs = own_rows()
-    table = table.loc[[pair in wanted for pair in pairs]]
-    return table.sort_values(["step", "nbeta"], kind="stable", ignore_index=True)
-
-
-def chosen_steps(
-    folder: RunFolder, store: Checkpoints, settings: Settings, choice: Choice, each_phase: int = 2
-) -> list[int]:
-    """With `each_phase` at 1, `phases` keeps only the later of each phase's two."""
-    store.resolve(None)
-    if not isinstance(choice, str):
-        return sorted({store.resolve(step) for step in choice})
-    check_choice(choice)
-    kept = [step for step in store.steps() if store.is_kept(step)]
-    if choice == "all":
-        return kept
-    metrics, candidates = folder.metrics(), sorted(set(kept) & set(scheduled_steps(settings)))
-    if choice == "staircase":
-        return staircase_steps(metrics, candidates)
-    steps = phase_steps(metrics, candidates)
-    if each_phase == 1:
-        return metrics.set_index("step")["phase"][steps].drop_duplicates(keep="last").index.tolist()
-    return steps
+    pairs = [(point, job) for point in points for job in jobs]
+    stored = table.rows() if table else []
+    found = [_rows_of(point, job, stored) for point, job in pairs]
+    left = [
+        (point, job, rows)
+        for (point, job), rows in zip(pairs, found, strict=True)
+        if job.setting_ids() - {row["setting_id"] for row in rows}
+    ]
+    if not left:
+        return [row for rows in found for row in rows]
+    log.info("estimating the LLC at %s", ", ".join({point.name: None for point, *_ in left}))
+    total = _total_steps([job for _, job, _ in left])
+    with paced("estimate", "step", done=0, total=total, max_block=MAX_BLOCK) as pacer:
+        for point, job, rows in left:
+            had = {row["setting_id"] for row in rows}
+            new = [x for x in _measure(point, job, directory, pacer) if x["setting_id"] not in had]
+            for row in new:
+                row["traces"] = (
+                    row["traces"].name if table else row["traces"] and str(row["traces"])
+                )
+            if table:
+                table.append(new, revise)
+            rows += new
+            pacer.bar.set_postfix_str(f"LLC {new[-1]['llc']:.3g} at {point.name}", refresh=False)
+    if table:
+        stored = table.rows()
+        found = [_rows_of(point, job, stored) for point, job in pairs]
+    return [row for rows in found for row in rows]
 
 
-def _append(folder: RunFolder, file: Path, rows: Rows) -> None:
-    table = pd.DataFrame([*folder.estimates(file).to_dict("records"), *rows])
-    write_table(file, table.sort_values("step", kind="stable"))
+def id_of_weights(weights_digest: str, code: str) -> str:
+    return weights_id(digest([weights_digest, code]) if code else weights_digest)
+
+
+def _measure(point: Point, job: Job, directory: Path | None, pacer: Pacer) -> list[Row]:
+    setup = job.estimator.setup(point.load(), job.part or WHOLE)
+    if point.code:
+        setup.identity["code"] = point.code
+    rows = job.measure(Work(job.estimator, setup, directory, point.prefix, pacer))
+    origin = {"weights_id": id_of_weights(setup.identity["weights"], point.code)}
+    first = {name: x for name, x in (point.columns | job.columns).items() if name not in origin}
+    return [first | row | origin for row in rows]
+
+
+def _rows_of(point: Point, job: Job, rows: list[Row]) -> list[Row]:
+    ids, columns = job.setting_ids(), (point.columns | job.columns).items()
+    own = (row for row in rows if row["setting_id"] in ids and row.items() >= columns)
+    return sorted(own, key=lambda row: row["nbeta"])
+
+
+def _total_steps(jobs: list[Job]) -> int | None:
+    """It is known only for chains that just take a given number of steps."""
+    steps = [0 if job.estimator.makes_draws else job.estimator.stopping.steps or 0 for job in jobs]
+    return sum(steps) if all(steps) else None

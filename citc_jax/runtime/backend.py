@@ -1,25 +1,24 @@
-"""Starting JAX, and turning settings into the objects that jitted code takes."""
+"""Starting JAX."""
 
 import contextlib
+import functools
 import importlib.metadata
 import importlib.util
 import os
 import platform
-from typing import Any
+from collections.abc import Callable
+from typing import Any, ParamSpec, TypeVar
 
 import jax
 
 import citc_jax
-from citc_jax.agent.engine import NetworkRunner, default_engine
-from citc_jax.agent.estimator import Estimator
-from citc_jax.agent.network import BuiltIn, Network, Params, init_params, param_shapes
-from citc_jax.config.settings import Settings
 from citc_jax.errors import UserError, first_line
-from citc_jax.runtime.build import task_of, world_of
-from citc_jax.world.task import Task
+from citc_jax.machine import usable_cores
+from citc_jax.parallel import without_global_mesh
 
 MAX_CPU_DEVICES = 16
-STREAMS = ("weights", "updates", "chains")
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
 
 
 def start_backend(device: str = "auto") -> None:
@@ -51,45 +50,19 @@ def start_backend(device: str = "auto") -> None:
         raise UserError(f"no {device} was found, only a {found}: is the {extra} extra installed?")
 
 
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+def entry_point(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """Starts JAX for a public function, and sets aside any mesh that its caller has made global."""
+
+    @functools.wraps(function)
+    def started(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+        start_backend()
+        with without_global_mesh():
+            return function(*args, **kwargs)
+
+    return started
 
 
-def runner_and_task(settings: Settings) -> tuple[NetworkRunner, Task]:
-    start_backend()
-    task = task_of(settings)
-    return default_engine(task.world, settings.precision, network_of(settings)), task
-
-
-def network_of(settings: Settings) -> Network:
-    if "network" in settings.own_values:
-        return settings.own("network")
-    return BuiltIn(settings.network == "conv", settings.activation)
-
-
-def shapes_of(settings: Settings) -> Params:
-    start_backend()
-    return param_shapes(world_of(settings), network_of(settings))
-
-
-def fresh_params(settings: Settings) -> Params:
-    key = stream(settings.seed, "weights")
-    return init_params(key, world_of(settings), settings.init, network_of(settings))
-
-
-def training_estimator(settings: Settings, runner: NetworkRunner) -> Estimator:
-    new_levels = settings.wall_density > 0
-    return Estimator(
-        runner=runner, num_envs=settings.num_envs, path=settings.path, new_levels=new_levels
-    )
-
-
-def stream(seed: int, purpose: str) -> jax.Array:
-    """A key for one of the `STREAMS`, independent of the others at the same seed."""
-    return jax.random.fold_in(jax.random.key(seed), STREAMS.index(purpose))
-
-
-def provenance() -> dict[str, Any]:
+def environment() -> dict[str, Any]:
     """The software and the hardware at hand."""
     packages = ("jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy")
     versions = {"citc_jax": citc_jax.__version__, "python": platform.python_version()}

@@ -1,7 +1,6 @@
 """`sweep.json`: all that has been asked of a sweep, whether or not it has begun."""
 
 import contextlib
-import dataclasses
 import json
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -13,7 +12,7 @@ import filelock
 from citc_jax.config.axes import Point
 from citc_jax.config.settings import Settings
 from citc_jax.errors import UserError, first_line
-from citc_jax.store.files import write_text
+from citc_jax.store.files import write_json
 from citc_jax.store.upgrade import upgraded_changes, upgraded_settings
 
 FILE, VERSION = "sweep.json", 2
@@ -50,9 +49,9 @@ def read_manifest(path: Path) -> Manifest:
         if saved["format_version"] > VERSION:
             raise ValueError("it is from a later citc_jax")
         is_old = saved["format_version"] == 1
-        settings = Settings(**upgraded_settings(saved["settings"]) if is_old else saved["settings"])
+        settings = Settings.of(**(upgraded_settings if is_old else dict)(saved["settings"]))
         for asked in saved["llc"] * is_old:
-            asked["changes"] = upgraded_changes(asked["changes"], settings)
+            asked["changes"] = upgraded_changes(asked["changes"], settings.estimation)
         return Manifest(
             settings,
             {Point(*point): int(steps) for *point, steps in saved["runs"]},
@@ -60,7 +59,7 @@ def read_manifest(path: Path) -> Manifest:
         )
     except (ValueError, KeyError, TypeError) as error:
         raise UserError(
-            f"{file} cannot be read ({first_line(error)}): delete it, and give the sweep's flags"
+            f"{file} cannot be read ({first_line(error)}): move it away, and give the sweep's flags"
         ) from error
 
 
@@ -74,8 +73,8 @@ def editing_manifest(path: Path) -> Iterator[Manifest]:
         assert manifest.settings
         saved = {
             "format_version": VERSION,
-            "settings": dataclasses.asdict(manifest.settings),
+            "settings": manifest.settings.values(),
             "runs": [[*point, steps] for point, steps in sorted(manifest.steps.items())],
             "llc": [e._asdict() | {"runs": sorted(names)} for e, names in manifest.estimations],
         }
-        write_text(path / FILE, json.dumps(saved, indent=1) + "\n")
+        write_json(path / FILE, saved)

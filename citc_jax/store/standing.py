@@ -1,19 +1,15 @@
 """Two small files in a run folder, which tell how it stands without a pass over its metrics."""
 
 import json
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
-
-import pandas as pd
 
 from citc_jax.errors import UserError
 from citc_jax.store.files import write_text
 from citc_jax.store.folder import RunFolder
-from citc_jax.training.schedule import phase_steps, staircase_steps
 
 DIVERGED, FAILED = "diverged", "failed"
-_LATEST, _FAILURE = "latest.json", "failure.json"
+FILES = _LATEST, _FAILURE = "latest.json", "failure.json"
 
 
 class Latest(NamedTuple):
@@ -30,13 +26,6 @@ class Latest(NamedTuple):
 class Failure(NamedTuple):
     state: str  # `DIVERGED`, which is final, or `FAILED`, which a sweep tries again
     reason: str
-
-
-def latest_of(metrics: pd.DataFrame, candidates: Iterable[int], collapse_regret: float) -> Latest:
-    step, regret, phase = (metrics[name].iloc[-1] for name in ("step", "regret", "phase"))
-    reached = sorted(other for other in candidates if other <= step)
-    picks = phase_steps(metrics, reached), staircase_steps(metrics, reached)
-    return Latest(int(step), float(str(regret)), phase, bool(regret > collapse_regret), *picks)
 
 
 def write_latest(folder: RunFolder, latest: Latest) -> None:
@@ -57,6 +46,11 @@ def read_failure(folder: RunFolder) -> Failure | None:
 
 def clear_failure(folder: RunFolder) -> None:
     (folder.path / _FAILURE).unlink(missing_ok=True)
+
+
+def note_of(latest: Latest | None, failure: Failure | None) -> str:
+    """Why training stopped or went wrong, if it did."""
+    return failure.reason if failure else "collapsed" if latest and latest.collapsed else ""
 
 
 def _read(file: Path, kind: type) -> Any:

@@ -3,14 +3,12 @@
 import contextlib
 import importlib.util
 import itertools
-import shutil
 from collections.abc import Iterator
 from typing import Any
 
 import pandas as pd
 
 from citc_jax.agent.metrics import METRICS
-from citc_jax.config.settings import Settings
 from citc_jax.errors import UserError
 from citc_jax.store.folder import RunFolder
 
@@ -34,7 +32,7 @@ class Board:
         rows = metrics[metrics["step"] > self._last_step]
         with self._writer() as writer:
             if self._last_step < 0:
-                _add_estimates(writer, self._folder.estimates())
+                _add_estimates(writer, self._folder.table().frame())
             for name in METRICS:
                 for step, value in rows.set_index("step")[name].dropna().items():
                     writer.add_scalar(name, value, step)
@@ -47,7 +45,8 @@ class Board:
 
         count = next(self._writes)
         if count == 0:
-            shutil.rmtree(self.path, ignore_errors=True)
+            for ours in self.path.glob("events.out.tfevents.*." + "[0-9]" * 6):
+                ours.unlink()
         # The purge makes a TensorBoard that is open forget the log that was replaced.
         options = {"filename_suffix": f".{count:06}", "purge_step": None if count else 0}
         with SummaryWriter(str(self.path.absolute()), **options) as writer:
@@ -57,7 +56,7 @@ class Board:
 def refresh_board(folder: RunFolder) -> None:
     """Writes the log anew, if it is older than the run's tables."""
     board = Board(folder)
-    tables = [file for file in (folder.metrics_file, folder.llc_file) if file.exists()]
+    tables = [file for file in (folder.metrics_file, folder.table().file) if file.exists()]
     with folder.lock():
         logged = max((file.stat().st_mtime_ns for file in board.path.glob("*")), default=0)
         if any(table.stat().st_mtime_ns >= logged for table in tables):
@@ -66,7 +65,7 @@ def refresh_board(folder: RunFolder) -> None:
 
 def _add_estimates(writer: Any, estimates: pd.DataFrame) -> None:
     """A curve for each estimation setting."""
-    by_setting = estimates.groupby(list(Settings().estimation()), sort=False, dropna=False)
+    by_setting = estimates.groupby("setting_id", sort=False)
     for number, (_, rows) in enumerate(by_setting, 1):
         protocol, alpha, gamma = rows[["protocol", "llc_alpha", "llc_gamma"]].iloc[0]
         for step, llc in rows.set_index("step")["llc"].dropna().items():

@@ -8,7 +8,10 @@ from citc_jax.agent.network import Params
 from citc_jax.agent.updates import Block, init_state
 from citc_jax.config.settings import Settings
 from citc_jax.estimation.estimator import LLCEstimator
-from citc_jax.runtime.backend import fresh_params, provenance, runner_and_task, stream
+from citc_jax.pacing import under_way
+from citc_jax.runtime.backend import environment
+from citc_jax.runtime.build import fresh_params, stream
+from citc_jax.runtime.worlds import task_of
 from citc_jax.store.manifest import Estimation
 from citc_jax.sweeps.plan import Plan, Run
 from citc_jax.sweeps.stages import training_groups
@@ -39,17 +42,19 @@ def describe(plan: Plan) -> Iterator[str]:
 def forecast(plan: Plan) -> Iterator[str]:
     """Lines about the time that is left, as they are measured. None, if no work is."""
     total = 0.0
-    for seconds, measured in _timings(plan):
-        total += seconds
-        yield f"  {_clock(seconds)} {measured}"
+    with under_way("timing the work"):
+        for seconds, measured in _timings(plan):
+            total += seconds
+            yield f"  {_clock(seconds)} {measured}"
     if total:
-        yield f"time: about {_clock(total)} on {provenance()['device']}, timed at fresh weights"
+        yield f"time: about {_clock(total)} on {environment()['device']}, timed at fresh weights"
 
 
 def turn_seconds(group: Group, settings: Settings, params: Params) -> float:
     """The time in which each run of a full group makes one update."""
-    key, task = stream(settings.seed, "updates"), runner_and_task(settings)[1]
-    block = Block(key, init_state(params), task, settings.learning_rate, 0)
+    training, state = settings.training, init_state(params, group.learner)
+    key, task = stream(training.seed, "updates"), task_of(settings.task)
+    block = Block(key, state, task, training.learning_rate, 0)
     return seconds_a_step(lambda n: group.advance([block._replace(updates=n)] * group.width))
 
 
@@ -72,14 +77,16 @@ def _estimation_timings(runs: list[Run], estimation: Estimation) -> Iterator[Tim
     for run in runs:
         if run.estimates_left:
             settings = run.settings.changed(estimation.changes)
-            cornered = settings.estimation()["llc_alpha"] == 0
+            cornered = settings.played.alpha == 0
             by_program.setdefault(cornered, []).append((settings, run.estimates_left))
     for work in by_program.values():
         settings = work[0][0]
-        sampling = LLCEstimator(settings)
-        step = sampling.seconds_a_step(fresh_params(settings))
-        steps = sum((own.fixed_steps or sampling.usual_steps) * count for own, count in work)
-        rate = f"{step:.3g} s a step of {counted(settings.chains, 'chain')}"
+        estimator = LLCEstimator(settings)
+        step = estimator.seconds_a_step(fresh_params(settings))
+        steps = sum(
+            (own.estimation.fixed_steps or estimator.usual_steps) * count for own, count in work
+        )
+        rate = f"{step:.3g} s a step of {counted(settings.estimation.chains, 'chain')}"
         yield step * steps, f"to estimate in {counted(len(work), 'run')}, at {rate}"
 
 

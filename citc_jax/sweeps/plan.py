@@ -1,23 +1,23 @@
 """What a sweep is asked to do, given what its folder already holds. Planning writes nothing."""
 
-import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from citc_jax.config.axes import Point, grid_points, read_axis, share_of
-from citc_jax.config.fields import SAMPLING
+from citc_jax.config import scopes
+from citc_jax.config.axes import MAX_RUNS, Point, grid_points, read_axis, share_of, take_axis
 from citc_jax.config.presets import preset_settings
-from citc_jax.config.settings import Settings
+from citc_jax.config.settings import FIXED, Settings
 from citc_jax.errors import UserError, require_known
-from citc_jax.estimation.loop import Choice
+from citc_jax.runtime.inputs import with_inputs
 from citc_jax.store.files import PathLike
-from citc_jax.store.folder import RunFolder, made_with
+from citc_jax.store.folder import RunFolder
 from citc_jax.store.manifest import Estimation, Manifest, editing_manifest, read_manifest
+from citc_jax.store.ownership import require_free_for_a_run, require_not_a_result
 from citc_jax.sweeps.progress import Progress, read_progress
-from citc_jax.training.resume import FIXED, read_request
-from citc_jax.training.schedule import check_choice
+from citc_jax.training.resume import check_request
+from citc_jax.training.schedule import Choice, read_choice
 
 STAGES = ("train", "estimate")
 
@@ -36,7 +36,7 @@ class Run(NamedTuple):
 
     @property
     def updates_left(self) -> int:
-        return max(self.settings.steps - self.progress.step, 0) if self.to_train else 0
+        return max(self.settings.training.steps - self.progress.step, 0) if self.to_train else 0
 
     @property
     def has_work(self) -> bool:
@@ -57,7 +57,9 @@ class Plan:
         with editing_manifest(self.path) as manifest:
             first = manifest.settings or self.settings
             RunFolder(self.path).require_same(_SHARED, first, self.settings)
-            manifest.settings = first.changed({"steps": self.settings.steps} if self.trains else {})
+            manifest.settings = first.changed(
+                {"steps": self.settings.training.steps} if self.trains else {}
+            )
             manifest.steps = manifest.steps | self.steps
             if self.estimation:
                 manifest.add_estimation(self.estimation, {point.name for point in self.steps})
@@ -73,6 +75,7 @@ def make_plan(
     stages: Sequence[str] = STAGES,
     checkpoints: Choice = "phases",
     share: str | None = None,
+    runs_here: bool = True,
     **changes: Any,
 ) -> Plan:
     """Takes the arguments of `sweep`. Refuses any that would mix unlike runs in one folder."""
@@ -80,24 +83,29 @@ def make_plan(
     stages = stages.split(",") if isinstance(stages, str) else stages
     for stage in stages:
         require_known("stage", stage, STAGES)
-    check_choice(checkpoints)
+    choice = read_choice(checkpoints)
+    require_not_a_result(root.path)
     if root.config_file.exists():
         raise UserError(f"{root.path} holds a single run: give the sweep another --run_dir")
     manifest, axes = read_manifest(root.path), _take_axes(changes)
     start = preset_settings(preset) if preset else manifest.settings or preset_settings("paper")
-    base = start.changed(changes)
+    scope = scopes.TRAINING._replace(runs_here=runs_here)
+    base = with_inputs(start, changes, scope, stored=manifest.settings)
+    varied = [name for name, values in axes.items() if values != [base.values()[name]]]
+    scopes.require_effect(base, varied, scope)
     root.require_same(_SHARED, manifest.settings or base, base)
 
     trains = "train" in stages
     points = grid_points(axes, list(manifest.steps) or [Point.of(base)])
     if not trains:
         _require_begun(root, points, manifest)
+        if "steps" in changes and any(manifest.steps.get(p) != changes["steps"] for p in points):
+            raise UserError("steps has no effect without training: add train to --stages")
     own = {} if trains and (preset or "steps" in changes) else manifest.steps
-    steps = {point: own.get(point, base.steps) for point in points}
+    steps = {point: own.get(point, base.training.steps) for point in points}
     estimation = None
     if "estimate" in stages:
-        named = base.group(SAMPLING).items()
-        choice = checkpoints if isinstance(checkpoints, str) else sorted(map(int, checkpoints))
+        named = base.estimation.values().items()
         estimation = Estimation(choice, {k: v for k, v in named if preset or k in changes})
     runs = []
     for point in share_of(points, share):
@@ -110,11 +118,10 @@ def _take_axes(changes: dict[str, Any]) -> dict[str, list[Any]]:
     """Takes `alphas` or `alpha`, and so on, out of `changes`."""
     axes = {}
     for name in Point._fields:
-        given = [changes.pop(key) for key in (name, f"{name}s") if key in changes]
-        if len(given) > 1:
-            raise UserError(f"give either --{name} or --{name}s")
-        if given:
-            axes[name] = read_axis(name, given[0])
+        if values := take_axis(name, changes.pop(f"{name}s", None), changes, MAX_RUNS):
+            axes[name] = values
+        elif name in changes:
+            axes[name] = read_axis(name, changes.pop(name))
     return axes
 
 
@@ -128,24 +135,22 @@ def _plan_run(
     folder: RunFolder, settings: Settings, trains: bool, estimation: Estimation | None
 ) -> Run:
     """A damaged folder is noted, so that it does not stop the others."""
+    if not folder.has_begun:
+        require_free_for_a_run(folder)
     try:
-        if folder.config_file.exists():
-            saved = folder.settings()
-            settings = settings.changed(saved.group(SAMPLING))
+        if folder.has_begun:
+            settings = settings.changed(folder.settings().estimation.values())
         progress = read_progress(folder, settings)
-        table = folder.estimates() if estimation and folder.llc_file.exists() else None
+        rows = folder.table().rows() if estimation else []
     except UserError as error:
         return Run(folder, Progress(settings, 0, set(), None, None), False, 0, str(error))
-    read_request(folder, None, dataclasses.asdict(settings))
+    check_request(folder, settings)
 
     to_train = trains and not (progress.trained or progress.diverged)
     left = 0
-    if estimation:
-        values = settings.changed(estimation.changes).estimation()
-        finished = set() if table is None else set(table["step"][made_with(table, values)])
-        if to_train or progress.trained:
-            _require_checkpoints(folder, progress, estimation.checkpoints)
-            left = progress.estimates_left(estimation.checkpoints, finished)
+    if estimation and (to_train or progress.trained):
+        _require_checkpoints(folder, progress, estimation.checkpoints)
+        left = progress.estimates_left(estimation, rows)
     return Run(folder, progress, to_train, left)
 
 

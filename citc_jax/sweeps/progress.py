@@ -1,14 +1,14 @@
 """How far one run has got, from its smallest files."""
 
 import math
-import os
-from collections.abc import Sequence
 from typing import NamedTuple
 
 from citc_jax.config.settings import Settings
+from citc_jax.store.estimates import Row, setting_id
 from citc_jax.store.folder import RunFolder
-from citc_jax.store.standing import DIVERGED, Failure, Latest, latest_of, read_failure, read_latest
-from citc_jax.training.schedule import PICKS_AT_MOST, STAIRCASE_POINTS, scheduled_steps
+from citc_jax.store.manifest import Estimation
+from citc_jax.store.standing import DIVERGED, Failure, Latest, read_failure, read_latest
+from citc_jax.training.schedule import PICKS_AT_MOST, STAIRCASE_POINTS, latest_of, scheduled_steps
 
 
 class Progress(NamedTuple):
@@ -24,16 +24,23 @@ class Progress(NamedTuple):
 
     @property
     def trained(self) -> bool:
-        return self.step >= self.settings.steps and self.step in self.kept
+        return self.step >= self.settings.training.steps and self.step in self.kept
 
     def all_checkpoints(self) -> set[int]:
         """Those that it will have kept once it is trained."""
-        return self.kept.union(step for step in scheduled_steps(self.settings) if step >= self.step)
+        return self.kept.union(
+            step for step in scheduled_steps(self.settings.training) if step >= self.step
+        )
 
-    def estimates_left(self, choice: str | Sequence[int], finished: set[int]) -> int:
-        """How many of the chosen checkpoints are not `finished`. A bound, until it is trained."""
+    def estimates_left(self, estimation: Estimation, rows: list[Row]) -> int:
+        """How many of the chosen checkpoints have none of `rows`. A bound, until it is trained."""
         if self.diverged:
             return 0
+        choice, changes = estimation
+        wanted = setting_id(
+            (self.settings.changed(changes) if changes else self.settings).of_estimate()
+        )
+        finished = {row["step"] for row in rows if row["setting_id"] == wanted}
         if not isinstance(choice, str):
             return len(set(choice) - finished)
         if choice == "all":
@@ -43,24 +50,18 @@ class Progress(NamedTuple):
             picks = self.latest.phase_steps if sparse else self.latest.staircase_steps
             return len(set(picks or ()) - finished)
         most = PICKS_AT_MOST if sparse else STAIRCASE_POINTS
-        return min(most, len(scheduled_steps(self.settings)))
+        return min(most, len(scheduled_steps(self.settings.training)))
 
 
 def read_progress(folder: RunFolder, settings: Settings) -> Progress:
-    try:
-        names = os.listdir(folder.checkpoints)  # noqa: PTH208 (Paths would cost most of `status`.)
-    except FileNotFoundError:
-        names = []
-    kept = {int(name) for name in names if name.isdecimal()}
-    stems = (name.removesuffix(".resume") for name in names)
-    step = max((int(stem) for stem in stems if stem.isdecimal()), default=0)
+    kept, step = set(folder.checkpoints.kept()), max(folder.checkpoints.steps(), default=0)
     latest = read_latest(folder)
     picks = latest.staircase_steps if latest and latest.step == step else None
     digested = picks is not None and kept.issuperset(picks)
-    if kept and not digested:  # An older folder, a save in progress, or deleted checkpoints.
+    if kept and not digested:  # Format 1, a save in progress, or deleted checkpoints.
         metrics = folder.metrics()
         metrics = metrics[metrics["step"] <= step]
-        candidates = kept.intersection(scheduled_steps(settings))
+        candidates = kept.intersection(scheduled_steps(settings.training))
         collapsed = bool(latest and latest.step == step and latest.collapsed)
         limit = -math.inf if collapsed else math.inf
         latest = latest_of(metrics, candidates, limit) if len(metrics) else None

@@ -1,12 +1,12 @@
 """Doing what a plan has left. A run that fails is noted, and the others go on."""
 
-import dataclasses
 import logging
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
 from citc_jax.errors import BusyError, UserError
-from citc_jax.estimation.estimate import estimate
+from citc_jax.estimation.estimate import estimate_at
+from citc_jax.estimation.sources import RunSource
 from citc_jax.pacing import Pacer
 from citc_jax.store.manifest import Estimation
 from citc_jax.store.standing import FAILED, clear_failure, write_failure
@@ -34,7 +34,7 @@ def review_failures(runs: Sequence[Run]) -> None:
 def training_groups(runs: Sequence[Run]) -> Iterator[tuple[Group, list[Run]]]:
     """Each program that has work left, with that work. At α=0 the table has another shape."""
     for cornered in (False, True):
-        alike = [run for run in runs if (run.settings.alpha == 0) == cornered]
+        alike = [run for run in runs if (run.settings.task.alpha == 0) == cornered]
         if left := [run for run in alike if run.to_train]:
             yield Group(left[0].settings, len(alike)), left
 
@@ -51,8 +51,8 @@ def estimate_all(runs: Sequence[Run], estimation: Estimation, tensorboard: bool)
     def estimate_one(run: Run) -> None:
         if read_progress(run.folder, run.settings).trained:
             log.info("estimating %s", run.folder.path)
-            changes = run.settings.own_values | estimation.changes | {"path": run.settings.path}
-            estimate(run.folder.path, estimation.checkpoints, **changes)
+            settings = run.settings.changed(estimation.changes)
+            estimate_at(RunSource(run.folder, settings, estimation.checkpoints))
             if tensorboard:
                 refresh_board(run.folder)
 
@@ -67,11 +67,11 @@ def refresh_boards(runs: Sequence[Run]) -> None:
 
 def _opened(runs: list[Run], pacer: Pacer, tensorboard: bool) -> Iterator[TrainingRun]:
     def open_one(run: Run) -> TrainingRun:
-        trainee = TrainingRun(run.folder, None, dataclasses.asdict(run.settings))
-        pacer.bar.update(run.updates_left - trainee.left)  # Another process's work.
+        opened = TrainingRun(run.folder, run.settings)
+        pacer.bar.update(run.updates_left - opened.left)  # Another process's work.
         if tensorboard:
-            trainee.recorder.listeners.append(Board(run.folder).update)
-        return trainee
+            opened.recorder.listeners.append(Board(run.folder).update)
+        return opened
 
     return _tried(open_one, runs)
 
@@ -94,7 +94,8 @@ def _tried(action: Callable[[Run], Result], runs: list[Run]) -> Iterator[Result]
 
 def _fail(run: Run, reason: str) -> None:
     log.warning("%s failed: %s", run.folder.path, reason)
-    write_failure(run.folder, FAILED, reason)
+    if run.folder.has_begun:
+        write_failure(run.folder, FAILED, reason)
 
 
 def _announce(run: TrainingRun) -> None:

@@ -8,7 +8,7 @@ import jax
 import pandas as pd
 
 from citc_jax.errors import UserError
-from citc_jax.runtime.backend import start_backend
+from citc_jax.runtime.backend import entry_point
 from citc_jax.store.files import PathLike
 from citc_jax.sweeps import stages
 from citc_jax.sweeps.boards import require_tensorboard
@@ -18,6 +18,7 @@ from citc_jax.sweeps.status import status
 from citc_jax.training.train import require_trainable
 
 
+@entry_point
 def sweep(
     run_dir: PathLike,
     preset: str | None = None,
@@ -30,10 +31,9 @@ def sweep(
     """Does what is left of a grid of runs. Returns their `status`, or None after a dry run.
 
     `options` are `alphas`, `gammas` and `seeds` (lists), `stages` (of `train` and `estimate`),
-    `checkpoints` (as for `estimate`), `share` (`"K/N"`), and fields of `Settings`. `show` is given
+    `checkpoints` (as for `estimate`), `share` (`"K/N"`), and settings. `show` is given
     the lines of the plan.
     """
-    start_backend()
     if jax.process_count() > 1:
         raise UserError("JAX has joined several hosts: start each alone, with its own --share")
     if tensorboard:

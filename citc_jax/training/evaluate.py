@@ -2,60 +2,68 @@
 
 from typing import Any
 
-import jax
-
-from citc_jax.agent.metrics import METRICS, exact_table, table_metrics
+from citc_jax.agent.metrics import METRICS
 from citc_jax.agent.network import Params
-from citc_jax.config.fields import WORLD
-from citc_jax.config.settings import Settings
-from citc_jax.runtime.backend import runner_and_task, start_backend
-from citc_jax.runtime.opening import open_checkpoints
+from citc_jax.config.scopes import EVALUATION, EXPORT
+from citc_jax.config.settings import WEIGHTS_NEED, Settings
+from citc_jax.errors import as_path
+from citc_jax.runtime.backend import entry_point
+from citc_jax.runtime.opening import measure_policy, require_same_code, run_settings
+from citc_jax.runtime.weights import WeightsSource, open_weights, params_of
+from citc_jax.runtime.worlds import task_of
 from citc_jax.store.files import PathLike
 from citc_jax.store.folder import RunFolder
-from citc_jax.store.weights import save_weights, weights_and_settings
-from citc_jax.world.phases import PHASES, label_phases
+from citc_jax.store.weights import require_writable, write_weights
+from citc_jax.world.phases import BEFORE, label_phases
 
 
+@entry_point
 def evaluate(
     run_dir: PathLike, step: int | None = None, preset: str | None = None, **changes: Any
 ) -> dict[str, Any]:
-    """The exact regret, distances and phase of a checkpoint, by default the latest."""
+    """The exact regret, distances and phase of a checkpoint, which by default is the latest."""
     folder = RunFolder(run_dir)
-    settings = folder.settings(preset, **changes)
-    step, params = _checkpoint(folder, settings, step)
-    metrics = folder.metrics()
-    started = bool(metrics["phase"][metrics["step"] < step].isin(PHASES).any())
-    return {"step": step, **_describe(params, settings, started)}
+    settings = run_settings(folder, preset, changes, EVALUATION)
+    step = folder.checkpoints.resolve(step)
+    require_same_code(folder, settings)
+    params = folder.checkpoints.restore(step).params
+    return {"step": step, **_describe(params, settings, _has_started(folder, step))}
 
 
-def evaluate_weights(path: PathLike, preset: str | None = None, **changes: Any) -> dict[str, Any]:
-    """The exact regret, distances and phase of a weights file."""
-    start_backend()
-    return _describe(*weights_and_settings(path, preset, changes), started=True)
+@entry_point
+def evaluate_weights(
+    weights: WeightsSource, /, preset: str | None = None, **changes: Any
+) -> dict[str, Any]:
+    """The exact regret, distances and phase of a weights file, or of a dictionary of weights."""
+    opened, settings = open_weights(weights, preset, changes, EVALUATION)
+    return _describe(params_of(opened, settings), settings, opened.started)
 
 
-def export(run_dir: PathLike, out: PathLike, step: int | None = None, **own: Any) -> int:
-    """Writes a checkpoint's weights, by default the latest's, to `out`. Returns its step.
+@entry_point
+def export(
+    run_dir: PathLike, out: PathLike, step: int | None = None, *, force: bool = False, **own: Any
+) -> int:
+    """Writes the weights of a checkpoint, by default the latest, to `out`. Returns its step.
 
-    `own` are the run's own `network` and `world`, if it has them.
+    A file that exists is replaced only with `force`, and never if it is part of a run's results.
     """
-    folder = RunFolder(run_dir)
-    settings = folder.settings(**own)
-    step, params = _checkpoint(folder, settings, step)
-    save_weights(out, params, settings)
+    folder, path = RunFolder(run_dir), as_path("out", out)
+    values = run_settings(folder, None, own, EXPORT).values()
+    require_writable(path, force)
+    step = folder.checkpoints.resolve(step)
+    params = folder.checkpoints.restore(step).params
+    started = not folder.metrics_file.exists() or _has_started(folder, step)
+    write_weights(path, params, {name: values[name] for name in WEIGHTS_NEED}, started)
     return step
 
 
-def _checkpoint(folder: RunFolder, settings: Settings, step: int | None) -> tuple[int, Params]:
-    checkpoints = open_checkpoints(folder, settings)
-    step = checkpoints.resolve(step)
-    return step, checkpoints.restore(step).params
+def _has_started(folder: RunFolder, step: int) -> bool:
+    metrics = folder.metrics()
+    return bool((metrics["phase"][metrics["step"] <= step] != BEFORE).any())
 
 
 def _describe(params: Params, settings: Settings, started: bool) -> dict[str, Any]:
-    runner, task = runner_and_task(settings)
-    params, task = runner.place((params, task))
-    metrics = jax.device_get(table_metrics(params, task, exact_table(params, task, runner)))
+    metrics = measure_policy(params, task_of(settings.task), settings).metrics
     (phase,) = label_phases({name: [value] for name, value in metrics.items()}, started=started)
     figures = {name: float(metrics[name]) for name in METRICS}
-    return {**figures, "phase": str(phase), **settings.group(WORLD)}
+    return {**figures, "phase": str(phase), **settings.task.values()}

@@ -12,7 +12,9 @@ from citc_jax.agent.metrics import Metrics
 from citc_jax.agent.updates import Block, TrainState, train_block, train_blocks
 from citc_jax.config.settings import Settings
 from citc_jax.parallel import Layout
-from citc_jax.runtime.backend import runner_and_task, training_estimator
+from citc_jax.runtime.build import training_estimator
+from citc_jax.runtime.learning import learner_of
+from citc_jax.runtime.worlds import task_of
 
 MAX_WIDTH = 128
 """The most runs in one dispatch. Twice as many may be open, each with a file for its lock."""
@@ -26,12 +28,12 @@ class Group:
     """
 
     def __init__(self, settings: Settings, runs: int = 1) -> None:
-        self.runner, task = runner_and_task(settings)
-        self.estimator = training_estimator(settings, self.runner)
+        self.learner, self.estimator = learner_of(settings.training), training_estimator(settings)
+        self.runner = self.estimator.runner
         self.layout, self.width = Layout(), 1
         # Runs too few to fill half the cores go one by one, each spread over all of them.
         if runs > max(1, len(self.runner.devices) // 2):
-            devices = min(len(jax.local_devices()), runs)
+            devices, task = min(len(jax.local_devices()), runs), task_of(settings.task)
             each = math.ceil(min(runs, MAX_WIDTH) / devices)
             self.estimator, self.layout = self.estimator.for_jobs(task, each * devices)
             self.width = devices * min(each, self.layout.group or each)
@@ -40,12 +42,11 @@ class Group:
         """Runs up to `width` blocks in one dispatch, and waits for their results."""
         if self.width == 1:
             (block,) = blocks
-            inputs = self.runner.place((block.key, block.learner, block.task))
-            result = train_block(*inputs, block.learning_rate, block.updates, self.estimator)
-            return [jax.block_until_ready(result)]
+            placed = Block(*self.runner.place(block[:3]), *block[3:])
+            return [jax.block_until_ready(train_block(placed, self.learner, self.estimator))]
         idle = [blocks[0]._replace(updates=0)] * (self.width - len(blocks))
         stacked = jax.tree.map(_stack, *blocks, *idle)
-        results = jax.device_get(train_blocks(stacked, self.estimator, self.layout))
+        results = jax.device_get(train_blocks(stacked, self.learner, self.estimator, self.layout))
         return [_entry(results, index) for index in range(len(blocks))]
 
 

@@ -63,8 +63,8 @@ def _advance(runs: list[TrainingRun], group: Group, pacer: Pacer) -> None:
     with pacer.block(max(run.limit for run in runs)) as count:
         blocks = [run.block(min(count, run.limit)) for run in runs]
         results = group.advance(blocks)
-    for run, (learner, metrics) in zip(runs, results, strict=True):
-        run.take(learner, metrics)
+    for run, (state, metrics) in zip(runs, results, strict=True):
+        run.take(state, metrics)
     regret = statistics.fmean(run.regret for run in runs)
     pacer.bar.set_postfix_str(f"regret {regret:.3f}", refresh=False)
     pacer.bar.update(sum(block.updates for block in blocks) - count)

@@ -1,75 +1,103 @@
 """What `train` is asked to do, given what its folder already holds."""
 
-from pathlib import Path
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import jax
 
 from citc_jax.agent.network import Params
 from citc_jax.agent.updates import TrainState, init_state
-from citc_jax.config.fields import TRAINING, WORLD
 from citc_jax.config.presets import preset_settings
-from citc_jax.config.settings import Settings
-from citc_jax.errors import UserError
-from citc_jax.runtime.backend import fresh_params
-from citc_jax.runtime.opening import open_checkpoints
+from citc_jax.config.settings import FIXED, Settings
+from citc_jax.errors import UserError, as_path
+from citc_jax.runtime.backend import environment
+from citc_jax.runtime.build import fresh_params
+from citc_jax.runtime.inputs import with_inputs
+from citc_jax.runtime.learning import learner_of
+from citc_jax.runtime.opening import require_same_code
+from citc_jax.runtime.user_objects import behaviour
+from citc_jax.runtime.weights import params_of
 from citc_jax.store.files import digest
 from citc_jax.store.folder import RunFolder
-from citc_jax.store.weights import load_weights
+from citc_jax.store.ownership import require_free_for_a_run
+from citc_jax.store.provenance import Provenance, write_provenance
+from citc_jax.store.weights import read_weights
 
 DIGEST = "init_weights_sha256"
-FIXED = [*sorted(Settings().group(WORLD, TRAINING).keys() - {"steps", "init_weights"}), "precision"]
-"""The settings that cannot change once a run has begun."""
 
 
 class Request(NamedTuple):
     settings: Settings
-    init_params: Params | None  # those of `init_weights`, if the file is at hand
-    init_digest: str | None
+    init_params: Params | None = None  # those of `init_weights`, if the file is at hand
+    init_digest: str | None = None
+    started: bool = False  # whether a phase had held before the first update
 
 
-def read_request(folder: RunFolder, preset: str | None, changes: dict[str, Any]) -> Request:
-    """The settings to train with. Refuses any that would mix two different runs in one folder.
+def asked_settings(folder: RunFolder, preset: str | None, changes: Mapping[str, Any]) -> Settings:
+    """`changes` apply to the preset if one is named, else to the folder's, else to the paper's."""
+    saved = folder.settings() if folder.has_begun else None
+    base = saved if saved and not preset else preset_settings(preset or "paper")
+    return with_inputs(base, changes, stored=saved)
 
-    `changes` apply to the preset if one is named, else to the folder's settings, else to `paper`.
-    """
-    if not folder.config_file.exists():
-        if folder.checkpoints.exists() or folder.metrics_file.exists():
-            raise UserError(f"{folder.path} has results but no config.json: use another --run_dir")
-        return _with_weights(preset_settings(preset or "paper").changed(changes))
 
+def check_request(folder: RunFolder, settings: Settings) -> Request:
+    """Refuses settings that would mix two different runs, or a run with other files."""
+    if not folder.has_begun:
+        require_free_for_a_run(folder)
+        return _with_weights(settings)
     saved, saved_digest = folder.settings(), folder.config().get(DIGEST)
-    settings = (preset_settings(preset) if preset else saved).changed(changes)
     folder.require_same(FIXED, saved, settings)
 
     # Starting weights are compared by content, because their path depends on where one stands.
-    source = settings.init_weights
-    if source == saved.init_weights and not (source and Path(source).exists()):
-        return Request(settings, None, saved_digest)
+    source, saved_source = settings.training.init_weights, saved.training.init_weights
+    if source == saved_source and not (source and as_path("init_weights", source).exists()):
+        return Request(settings, None, saved_digest, started=source is not None)
     request = _with_weights(settings)
     if request.init_digest != saved_digest:
         raise UserError(
-            f"{folder.path} was trained from init_weights={saved.init_weights}, and "
+            f"{folder.path} was trained from init_weights={saved_source}, and "
             f"init_weights={source} gives other weights: use another --run_dir"
         )
     return request
 
 
-def first_learner(folder: RunFolder, request: Request) -> tuple[TrainState, bool]:
-    """The learner to start from, and whether it comes from a checkpoint."""
-    settings = request.settings
-    checkpoints = open_checkpoints(folder, settings)
-    if steps := checkpoints.steps():
-        return checkpoints.restore(steps[-1]), True
-    if settings.init_weights:
-        params = request.init_params or load_weights(settings.init_weights, settings)
+def first_state(folder: RunFolder, request: Request) -> tuple[TrainState, bool]:
+    """The state to start from, and whether it comes from a checkpoint."""
+    settings, learner = request.settings, learner_of(request.settings.training)
+    if folder.has_begun:
+        require_same_code(folder, settings)
+    if steps := folder.checkpoints.steps():
+        step, params, leaves = folder.checkpoints.restore(steps[-1])
+        shapes, form = jax.tree.flatten(jax.eval_shape(learner.init, params))
+        if [x.shape for x in shapes] != [x.shape for x in leaves]:
+            raise UserError(f"the learner's state is not that of {folder.path}: has it changed?")
+        return TrainState(jax.numpy.asarray(step), params, jax.tree.unflatten(form, leaves)), True
+    if settings.training.init_weights:
+        params = request.init_params or _with_weights(settings).init_params or {}
     else:
         params = fresh_params(settings)
-    return init_state(params), False
+    return init_state(params, learner), False
+
+
+def record_request(folder: RunFolder, request: Request, step: int, has_work: bool) -> None:
+    """Writes what has changed. `versions` and `device` stay those that the run began with."""
+    settings, now = request.settings, environment()
+    config = folder.config() if folder.has_begun else {DIGEST: request.init_digest, **now}
+    resumed = config.get("resumed", [])
+    last = (resumed or [config])[-1]
+    moved = has_work and any(last.get(name) != now[name] for name in now)
+    if moved:
+        config["resumed"] = [*resumed, {"step": step, **now}]
+    if moved or not folder.has_begun or folder.settings() != settings:
+        folder.write_config(settings, config)
+    if has_work and not folder.provenance():
+        fixed = {name: value for name, value in settings.values().items() if name in FIXED}
+        write_provenance(folder.path, Provenance(fixed, behaviour(settings), {}))
 
 
 def _with_weights(settings: Settings) -> Request:
-    if settings.init_weights is None:
-        return Request(settings, None, None)
-    params = load_weights(settings.init_weights, settings)
-    return Request(settings, params, digest(jax.tree.leaves(params)))
+    if settings.training.init_weights is None:
+        return Request(settings)
+    weights = read_weights(settings.training.init_weights, "init_weights")
+    params = params_of(weights, settings)
+    return Request(settings, params, digest(jax.tree.leaves(params)), weights.started)

@@ -7,55 +7,67 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-import jax
 import numpy as np
 
-from citc_jax.agent.metrics import Metrics, exact_table, table_metrics
+from citc_jax.agent.metrics import Metrics
 from citc_jax.agent.updates import Block, TrainState, logs_every_update
-from citc_jax.runtime.backend import provenance, runner_and_task, stream, training_estimator
+from citc_jax.config.settings import Settings
+from citc_jax.errors import UserError
+from citc_jax.runtime.build import stream, training_estimator
+from citc_jax.runtime.opening import measure_policy
+from citc_jax.runtime.worlds import task_of
+from citc_jax.store.files import set_aside
 from citc_jax.store.folder import RunFolder
 from citc_jax.store.standing import DIVERGED, clear_failure, write_failure
 from citc_jax.training.recorder import Recorder
-from citc_jax.training.resume import DIGEST, first_learner, read_request
+from citc_jax.training.resume import check_request, first_state, record_request
 from citc_jax.training.schedule import scheduled_steps
 
 log = logging.getLogger(__name__)
 
 
 class TrainingRun:
-    """It locks the folder until it is closed. Its arguments are those of `read_request`."""
+    """It locks the folder until it is closed."""
 
-    def __init__(self, folder: RunFolder, preset: str | None, changes: dict[str, Any]) -> None:
+    def __init__(
+        self, folder: RunFolder, settings: Settings, rebuild_metrics: bool = False
+    ) -> None:
         self.folder = folder
         self.regret = math.nan  # the latest that was measured
         self.divergence: str | None = None  # what to tell the user, once the run has diverged
         self._warned = False
         with contextlib.ExitStack() as stack:
             stack.enter_context(folder.lock())
-            request = read_request(folder, preset, changes)
-            self.learner, resumed = first_learner(folder, request)
-            self.step, settings = int(self.learner.step), request.settings
-            if self.step > settings.steps:
+            request = check_request(folder, settings)
+            self.state, resumed = first_state(folder, request)
+            self.step = int(self.state.step)
+            if self.step > settings.training.steps:
                 log.info("%s already has %d updates", folder.path, self.step)
                 settings = settings.changed({"steps": self.step})
-            self.settings, self._schedule = settings, scheduled_steps(settings)
-            self._runner, self._task = runner_and_task(settings)
-            self._key = stream(settings.seed, "updates")
+            self.settings, self._schedule = settings, scheduled_steps(settings.training)
+            self._task, self._key = (
+                task_of(settings.task),
+                stream(settings.training.seed, "updates"),
+            )
             self._stride = self._row_stride()
-            self.recorder = stack.enter_context(Recorder(folder, settings, self._task))
-            if resumed:
-                self.recorder.load(through=self.step)
-            kept = self.recorder.checkpoints.is_kept(self.step)
+            recorder = Recorder(folder, settings.training, self._task, request.started)
+            self.recorder = stack.enter_context(recorder)
+            if resumed and rebuild_metrics and not self._has_sound_metrics():
+                self._rebuild_metrics()
+            elif resumed:
+                recorder.load(through=self.step)
+            kept = folder.checkpoints.is_kept(self.step)
             self.is_saved = resumed and (kept or self.step not in self._schedule)
             self._is_measured = self.is_saved
-            folder.write_config(settings, {DIGEST: request.init_digest, **provenance()})
+            has_work = self.left > 0 or not self.is_saved
+            record_request(folder, request._replace(settings=settings), self.step, has_work)
             clear_failure(folder)
             self.close = stack.pop_all().close
 
     @property
     def left(self) -> int:
         """The updates still to make."""
-        return 0 if self.divergence else self.settings.steps - self.step
+        return 0 if self.divergence else self.settings.training.steps - self.step
 
     @property
     def limit(self) -> int:
@@ -64,19 +76,20 @@ class TrainingRun:
         return min(limit, self._stride - self.step % self._stride) if self._stride else limit
 
     def block(self, updates: int) -> Block:
-        return Block(self._key, self.learner, self._task, self.settings.learning_rate, updates)
+        rate = self.settings.training.learning_rate
+        return Block(self._key, self.state, self._task, rate, updates)
 
-    def take(self, learner: TrainState, metrics: Metrics) -> None:
+    def take(self, state: TrainState, metrics: Metrics) -> None:
         """Moves on to the results of a block."""
-        start, end = self.step, int(learner.step)
+        start, end = self.step, int(state.step)
         scheduled = start in self._schedule
         if metrics:
             first = int(scheduled)  # A scheduled row is already there.
             rows = {name: np.asarray(x)[first : end - start] for name, x in metrics.items()}
             self._log(range(start + first, end), rows)
-        elif not (scheduled or self._is_row(start) or self.recorder.checkpoints.is_kept(start)):
+        elif not (scheduled or self._is_row(start) or self.folder.checkpoints.is_kept(start)):
             self.recorder.rows.pop(start, None)  # It stood only for a passing checkpoint.
-        self.learner, self.step = learner, end
+        self.state, self.step = state, end
         self.is_saved = self._is_measured = False
 
     def pause(self, *, save: bool) -> None:
@@ -85,20 +98,33 @@ class TrainingRun:
         saving = (keep or save) and not self.is_saved
         if self.divergence or not (saving or (self._is_row(self.step) and not self._is_measured)):
             return
-        params, task = self._runner.place((self.learner.params, self._task))
-        table = exact_table(params, task, self._runner)
-        self._log([self.step], jax.device_get(table_metrics(params, task, table)))
+        metrics, first_moves = measure_policy(self.state.params, self._task, self.settings)
+        self._log([self.step], metrics)
         self._is_measured = True
         if saving and not self.divergence:
-            self.recorder.save(self.learner, np.asarray(table), keep=keep)
+            self.recorder.save(self.state, first_moves, keep=keep)
             self.is_saved = True
+
+    def _has_sound_metrics(self) -> bool:
+        with contextlib.suppress(UserError):
+            self.recorder.load(through=self.step)
+            return True
+        return False
+
+    def _rebuild_metrics(self) -> None:
+        """A damaged file is kept beside the new one."""
+        for step in self.folder.checkpoints.steps():
+            params = self.folder.checkpoints.restore(step).params
+            self._log([step], measure_policy(params, self._task, self.settings).metrics)
+        set_aside(self.folder.metrics_file)
+        self.recorder.write_metrics(self.recorder.rows)
 
     def _row_stride(self) -> int | None:
         """Without a complete table, a row of metrics costs a pass over all states.
 
         Rows are then spaced so that those passes cost about a fifth of the updates between them.
         """
-        task, estimator = self._task, training_estimator(self.settings, self._runner)
+        task, estimator = self._task, training_estimator(self.settings)
         if logs_every_update(task, estimator):
             return None
         return math.ceil(2 * task.best_return.size / estimator.chosen_rows(task))
@@ -113,7 +139,7 @@ class TrainingRun:
         if not (finite := np.isfinite(regrets)).all():
             self.divergence = (
                 f"training diverged by update {steps[finite.argmin()]}: try a smaller "
-                f"learning_rate than {self.settings.learning_rate}, in another --run_dir"
+                f"learning_rate than {self.settings.training.learning_rate}, in another --run_dir"
             )
             write_failure(self.folder, DIVERGED, self.divergence)
         elif len(regrets):

@@ -2,15 +2,20 @@
 
 import itertools
 import math
-from collections.abc import Sequence
+import numbers
+from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from citc_jax.config.settings import Settings
+from citc_jax.config.training import TrainingSettings
 from citc_jax.errors import UserError
+from citc_jax.store.standing import Latest
 from citc_jax.world.phases import PHASES, measured_phases
 
+Choice = str | Sequence[int]
+"""`phases` for two checkpoints in each phase, `staircase` for twelve, `all`, or a list of steps."""
 FALLBACK_POINTS = 4
 PICKS_AT_MOST = 2 * len(PHASES)
 """The most checkpoints that `phase_steps` gives."""
@@ -18,22 +23,27 @@ STAIRCASE_POINTS = 12
 _MIDDLE_FIRST = (1 / 2, 1 / 6, 5 / 6, 1 / 4, 3 / 4, 5 / 12, 7 / 12, 1 / 12, 11 / 12, 0, 1, 1 / 2)
 
 
-def scheduled_steps(settings: Settings) -> list[int]:
+def scheduled_steps(training: TrainingSettings) -> list[int]:
     """0, 1, 2, 5, log-spaced multiples of ten, and the last step.
 
     Only the last depends on the run's length, so an extended run has a longer run's schedule.
     """
-    density = settings.checkpoints_per_decade
-    count = math.ceil(density * math.log10(max(settings.steps, 1)))
+    density = training.checkpoints_per_decade
+    count = math.ceil(density * math.log10(max(training.steps, 1)))
     steps = {0, 1, 2, 5, *(10 * round(10 ** (i / density)) for i in range(count))}
-    return [*sorted(step for step in steps if step < settings.steps), settings.steps]
+    return [*sorted(step for step in steps if step < training.steps), training.steps]
 
 
-def check_choice(checkpoints: str | Sequence[int]) -> None:
-    if isinstance(checkpoints, str) and checkpoints not in ("phases", "staircase", "all"):
+def read_choice(checkpoints: Any) -> str | list[int]:
+    """A `Choice`, with any steps in order."""
+    if isinstance(checkpoints, str) and checkpoints in ("phases", "staircase", "all"):
+        return checkpoints
+    steps = list(checkpoints) if isinstance(checkpoints, Iterable) else [checkpoints]
+    if not steps or not all(isinstance(x, numbers.Real) and x % 1 == 0 for x in steps):
         raise UserError(
             f"checkpoints must be phases, staircase, all or a list of steps, not {checkpoints!r}"
         )
+    return sorted(set(map(int, steps)))
 
 
 def phase_steps(metrics: pd.DataFrame, candidates: Sequence[int], count: int = 2) -> list[int]:
@@ -67,6 +77,13 @@ def staircase_steps(metrics: pd.DataFrame, candidates: Sequence[int]) -> list[in
             middle = math.log(own[0]) + fraction * math.log(own[-1] / own[0])
             chosen.append(left[np.abs(np.log(left) - middle).argmin()])
     return sorted(list(dict.fromkeys([*chosen, *reversed(later)]))[:STAIRCASE_POINTS])
+
+
+def latest_of(metrics: pd.DataFrame, candidates: Iterable[int], collapse_regret: float) -> Latest:
+    step, regret, phase = (metrics[name].iloc[-1] for name in ("step", "regret", "phase"))
+    reached = sorted(other for other in candidates if other <= step)
+    picks = phase_steps(metrics, reached), staircase_steps(metrics, reached)
+    return Latest(int(step), float(str(regret)), phase, bool(regret > collapse_regret), *picks)
 
 
 def within_phases(rows: pd.DataFrame, count: int = 2) -> list[int]:

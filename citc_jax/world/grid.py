@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from citc_jax.world.indexed import AnyState, IndexedWorld, lookup
+from citc_jax.world.indexed import AnyState, IndexedWorld, Outcomes, certain, lookup
 from citc_jax.world.layout import Square, empty_layout, favoured_square, squares_of
 
 UP, LEFT, DOWN, RIGHT = range(4)
@@ -78,6 +78,9 @@ class World(IndexedWorld):
         stays = state.done | self.is_wall(state, target)
         moved = state._replace(mouse=jnp.where(stays, state.mouse, target))
         return moved, (moved.done & ~state.done).astype(jnp.float32)
+
+    def outcomes(self, state: AnyState, action: jax.Array) -> Outcomes:
+        return certain(*self.step(state, action))
 
     def observe(self, state: AnyState) -> jax.Array:
         """float32 [size, size, 3], with the channels wall, mouse and cheese."""

@@ -2,7 +2,7 @@
 
 import abc
 import functools
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -13,8 +13,20 @@ AnyState = Any
 """A pytree with an attribute `done`."""
 
 
+class Outcomes(NamedTuple):
+    """The distribution of what follows one action in one state, as arrays [outcome]."""
+
+    state: AnyState
+    reward: jax.Array
+    chance: jax.Array
+
+
+def certain(state: AnyState, reward: jax.Array) -> Outcomes:
+    return jax.tree.map(lambda x: jnp.asarray(x)[None], Outcomes(state, reward, jnp.float32(1)))
+
+
 class IndexedWorld(abc.ABC):
-    """A deterministic world whose states fill a table [goal, cell]. It must be hashable.
+    """A world whose states fill a table [goal, cell]. It must be hashable.
 
     No step leads from one goal to another, so each goal's states can be worked on alone. Terminal
     states absorb, and fill any place that no state takes.
@@ -33,8 +45,8 @@ class IndexedWorld(abc.ABC):
     def num_cells(self) -> int: ...
 
     @abc.abstractmethod
-    def step(self, state: AnyState, action: jax.Array) -> tuple[AnyState, jax.Array]:
-        """The next state and the reward."""
+    def outcomes(self, state: AnyState, action: jax.Array) -> Outcomes:
+        """Every state and action has the same number of them."""
 
     @abc.abstractmethod
     def observe(self, state: AnyState) -> jax.Array:

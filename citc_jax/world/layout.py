@@ -2,9 +2,8 @@
 
 import os
 import re
-from pathlib import Path
 
-from citc_jax.errors import UserError
+from citc_jax.errors import UserError, as_path
 
 WALL, FLOOR, FAVOURED = "#", ".", "C"
 MAX_SIDE = 33
@@ -15,9 +14,9 @@ Square = tuple[int, int]
 
 def read_layout(source: str | os.PathLike[str]) -> str:
     """The layout in a file, or in a string of rows joined by `/`."""
-    if isinstance(source, str) and re.match(r"#+/#", source):
-        return _checked(source.split("/"), "layout")
-    path = Path(source).expanduser()
+    if isinstance(source, str) and is_inline(source):
+        return parse_layout(source.split("/"), "layout")
+    path = as_path("layout", source)
     try:
         with path.open(encoding="utf-8-sig") as file:
             text = file.read(MAX_BYTES + 1)
@@ -27,7 +26,12 @@ def read_layout(source: str | os.PathLike[str]) -> str:
         raise UserError(f"cannot read the layout {str(path)!r}: {error.strerror}") from error
     if len(text) > MAX_BYTES:
         raise UserError(f"{path} is too large: a layout has at most {MAX_SIDE} rows and columns")
-    return _checked(text.split("\n"), str(path))
+    return parse_layout(text.split("\n"), str(path))
+
+
+def is_inline(text: str) -> bool:
+    """Whether `text` is a layout itself, and not the name of a file."""
+    return re.match(r"#+/#", text) is not None
 
 
 def empty_layout(side: int) -> str:
@@ -58,7 +62,8 @@ def favoured_square(layout: str, asked: Square | None) -> Square:
     return row, column
 
 
-def _checked(lines: list[str], name: str) -> str:
+def parse_layout(lines: list[str], name: str) -> str:
+    """A checked layout from its lines. Errors call it `name`."""
     rows = {number: line.rstrip() for number, line in enumerate(lines, 1) if line.strip()}
     if not rows:
         raise UserError(f"{name} is empty: draw walls as {WALL} and floor as {FLOOR}")

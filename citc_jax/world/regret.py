@@ -12,6 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from citc_jax.parallel import unroll
+from citc_jax.scatter import take
 from citc_jax.world.dynamics import tabulate_dynamics
 from citc_jax.world.indexed import lookup
 from citc_jax.world.task import Goals, Task
@@ -25,21 +26,24 @@ def table_shape(task: Task) -> tuple[int, int, int, int]:
 def expected_return(task: Task, table: jax.Array, goals: jax.Array | None = None) -> jax.Array:
     """[goal, cell]: E Σ_t γ^(t−1) r_t over an episode from each state.
 
-    With V = 0 at the horizon, each backup is V(s, p) = Σ_a π(a | s, p) (r(s, a) + γ V(s', a)).
+    With V = 0 at the horizon, each backup is V(s, p) = Σ_a π(a | s, p) (r(s, a) + γ E V(s', a)).
     `table` may cover only `goals`.
     """
-    next_cell, reward, _ = tabulate_dynamics(task.world)
-    next_cell, reward = _of_goals(next_cell, goals), _of_goals(reward, goals)
+    dynamics = tabulate_dynamics(task.world)
+    next_cell, chance, reward = (_of_goals(x, goals) for x in dynamics[:3])
     count, cells, actions = reward.shape
     chex.assert_shape(table, (count, *table_shape(task)[1:]))
     # States go on the last axis, where the backups vectorise.
     policy = table.reshape(count * cells, -1, actions).transpose(2, 1, 0)
     reward = reward.reshape(-1, actions).T
-    next_state = next_cell + cells * np.arange(count)[:, None, None]
-    successor = (next_state + count * cells * np.arange(actions)).reshape(-1, actions).T
+    next_state = next_cell + cells * np.arange(count)[:, None, None, None]
+    successor = next_state + count * cells * np.arange(actions)[:, None]
+    successor, chance = (x.reshape(count * cells, actions, -1).T for x in (successor, chance))
 
     def backup(value: jax.Array, _: None) -> tuple[jax.Array, None]:
-        action_value = reward + task.gamma * jnp.take(value, successor, mode="clip")
+        ahead = take(value, successor)  # [outcome, action, state]
+        ahead = ahead[0] if dynamics.is_certain else jnp.sum(chance * ahead, axis=0)
+        action_value = reward + task.gamma * ahead
         return jax.tree.reduce(jnp.add, list(policy * action_value[:, None])), None
 
     value, _ = jax.lax.scan(

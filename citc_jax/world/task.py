@@ -12,7 +12,7 @@ from jax.typing import ArrayLike
 
 from citc_jax.errors import UserError
 from citc_jax.world.indexed import AnyState, IndexedWorld, lookup
-from citc_jax.world.optimal import optimum
+from citc_jax.world.optimal import best_return
 
 Starts = Callable[[AnyState], ArrayLike]
 """A start distribution: the weight of one state, to any scale, as a pure JAX function."""
@@ -36,7 +36,6 @@ class Task:
     alpha: jax.Array  # float32 []
     gamma: jax.Array  # float32 []
     best_return: jax.Array  # float32 [goal, cell], 0 in terminal states
-    wasteful: jax.Array  # bool [goal, cell, action]: those that phase 3 forbids
     world: IndexedWorld = field(metadata={"static": True})
     horizon: int = field(metadata={"static": True})
 
@@ -57,7 +56,6 @@ def make_task(
     played = np.arange(world.num_goals) if alpha else np.flatnonzero(weights)
     cells = np.where(weights[:, None] > 0, mixture, fallback)
     cells /= cells.max(axis=1, keepdims=True)
-    best_return, wasteful = optimum(world, gamma, horizon)
     single = functools.partial(jnp.asarray, dtype=jnp.float32)
     return Task(
         goals=Goals(jnp.asarray(played, jnp.int32), single(weights[played])),
@@ -65,8 +63,7 @@ def make_task(
         cell_totals=single(cells.cumsum(axis=1)),
         alpha=single(alpha),
         gamma=single(gamma),
-        best_return=single(best_return),
-        wasteful=jnp.asarray(wasteful),
+        best_return=single(best_return(world, gamma, horizon)),
         world=world,
         horizon=horizon,
     )

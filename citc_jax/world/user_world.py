@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from citc_jax.world.explore import FiniteWorld, Graph, explore
-from citc_jax.world.indexed import AnyState, IndexedWorld, lookup
+from citc_jax.world.indexed import AnyState, IndexedWorld, Outcomes, certain, lookup
 
 MIN_CELLS = 128
 """A goal has room for at least this many states, so small parts of a world share one."""
@@ -21,7 +21,7 @@ class Place(NamedTuple):
 
 
 class OwnWorld(IndexedWorld):
-    """Its step is a lookup in the results of the researcher's own."""
+    """Its outcomes are looked up in the results of the researcher's own step."""
 
     def __init__(self, world: FiniteWorld) -> None:
         self._world, self.graph = world, explore(world)
@@ -31,6 +31,15 @@ class OwnWorld(IndexedWorld):
         self._done = self._spread(self.graph.done, True)
         self._next_cell = self._spread(self._cell[self.graph.successor], 0)
         self._reward = self._spread(self.graph.reward, 0)
+
+    @property
+    def name(self) -> str:
+        return type(self._world).__name__
+
+    @property
+    def content(self) -> list[np.ndarray]:
+        """The arrays that tell it from other worlds. Stored runs hold a digest of them."""
+        return [self.graph.starts, self.graph.successor, self.graph.reward, self.graph.done]
 
     @property
     def num_actions(self) -> int:
@@ -44,10 +53,10 @@ class OwnWorld(IndexedWorld):
     def num_cells(self) -> int:
         return self._shape[1]
 
-    def step(self, state: Place, action: jax.Array) -> tuple[Place, jax.Array]:
+    def outcomes(self, state: Place, action: jax.Array) -> Outcomes:
         entry = self._row(state.goal, state.cell) * self.num_actions + action
         cell = jnp.where(state.done, state.cell, lookup(self._next_cell.ravel(), entry))
-        return self.state_at(state.goal, cell), lookup(self._reward.ravel(), entry)
+        return certain(self.state_at(state.goal, cell), lookup(self._reward.ravel(), entry))
 
     def observe(self, state: Place) -> jax.Array:
         return jnp.asarray(self._world.observe(self.as_defined(state)), jnp.float32)

@@ -8,10 +8,12 @@ numbers are invented, so the figures mean nothing.
 
 import argparse
 import itertools
+import math
 import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -21,8 +23,10 @@ from scipy.special import expit
 
 from citc_jax.analysis.estimations import CORNER_ONLY, HALF_UNIFORM
 from citc_jax.config.settings import Settings
+from citc_jax.store.estimates import DIAGNOSTICS, Row, setting_id
 from citc_jax.store.files import write_arrays
-from citc_jax.store.folder import RunFolder, write_table
+from citc_jax.store.folder import RunFolder
+from citc_jax.store.metrics import write_table
 from citc_jax.training.schedule import phase_steps, scheduled_steps
 from citc_jax.world.grid import NUM_ACTIONS, World
 from citc_jax.world.phases import label_phases
@@ -41,8 +45,9 @@ LEVELS = {  # before phase 1, then in phases 1, 2b and 3
 
 
 def invent_metrics(settings: Settings, random: np.random.Generator) -> pd.DataFrame:
-    steps = np.arange(settings.steps + 1)
-    second = (175 + 460 * settings.alpha + 12 / (1 - settings.gamma)) * random.lognormal(0, 0.15)
+    steps = np.arange(settings.training.steps + 1)
+    alpha, gamma = settings.task.alpha, settings.task.gamma
+    second = (175 + 460 * alpha + 12 / (1 - gamma)) * random.lognormal(0, 0.15)
     changes = np.array([55, second, second * random.lognormal(1.3, 0.4)])
     progress = expit(8 * np.log((steps[:, None] + 1) / changes))
     curves = {name: levels[0] + progress @ np.diff(levels) for name, levels in LEVELS.items()}
@@ -51,35 +56,40 @@ def invent_metrics(settings: Settings, random: np.random.Generator) -> pd.DataFr
     return table.assign(step=steps, env_steps=steps * 614_400, phase=label_phases(noisy))
 
 
-def invent_estimates(settings: Settings, rows: pd.DataFrame) -> pd.DataFrame:
-    random = np.random.default_rng(settings.seed)
-    llc = 600 * np.exp(-5 * rows["regret"]) * random.lognormal(0, 0.15, len(rows))
-    verdicts = random.choice(["ok", "unconverged", "escapes"], len(rows), p=[0.9, 0.05, 0.05])
-    figures = {"llc": llc, "llc_stderr": llc / 10, "llc_regret": rows["regret"]}
-    checks: dict[str, Any] = {
-        "llc_ceiling": 760.0,
-        "ceiling_share": 0.0,
-        "r_hat": 1.0,
-        "verdict": verdicts,
+def invented_row(settings: Settings, **figures: Any) -> Row:
+    """A row of estimates, with `figures` in place of ordinary ones."""
+    values = settings.of_estimate()
+    usual = dict.fromkeys([*DIAGNOSTICS, "excess_regret", "nbeta_effective"], math.nan) | {
+        **{"llc_ceiling": 760.0, "ceiling_share": 0.0, "r_hat": 1.0, "verdict": "ok", "note": ""},
+        **{"diverged_chains": 0, "gaussian_draws": 0, "gaussian_share": 0.0, "traces": TRACES},
+        **{"chain_steps": 6000, "burn_in": 1000, "weights_id": "", "version": ""},
     }
-    table = rows[["step"]].assign(**figures, **checks).assign(note="", traces=TRACES)
-    length = {"chain_steps": settings.fixed_steps, "burn_in": settings.dropped}
-    return table.assign(**settings.estimation() | length)
+    return {"step": figures["step"]} | usual | values | figures | {"setting_id": setting_id(values)}
+
+
+def invent_estimates(settings: Settings, metrics: pd.DataFrame) -> Iterator[Row]:
+    random = np.random.default_rng(settings.training.seed)
+    for step, regret in zip(metrics["step"], metrics["regret"], strict=True):
+        llc = 600 * np.exp(-5 * regret) * random.lognormal(0, 0.15)
+        verdict = random.choice(["ok", "unconverged", "escapes"], p=[0.9, 0.05, 0.05])
+        figures = {"llc": llc, "llc_stderr": llc / 10, "llc_regret": regret, "verdict": verdict}
+        yield invented_row(settings, step=step, **figures)
 
 
 def invent_sweep(path: Path, runs: int) -> None:
     random, shared = np.random.default_rng(0), RunFolder(path / "shared")
-    schedule, cells = scheduled_steps(Settings()), World(Settings().grid_size).num_cells
+    paper = Settings()
+    schedule, cells = scheduled_steps(paper.training), World(paper.task.grid_size).num_cells
     for step in schedule:
         policy = random.dirichlet(np.ones(NUM_ACTIONS), (cells, cells)).astype(np.float16)
         write_arrays(shared.policy_file(step), {"policy": policy})
-    draws = random.normal(0.6, 0.02, (Settings().chains, Settings().published_steps))
+    draws = random.normal(0.6, 0.02, (paper.estimation.chains, paper.estimation.published_steps))
     write_arrays(shared.chains / TRACES, {"regret": draws.astype(np.float32)})
     for index in range(runs):
         seed, which = divmod(index, len(CONDITIONS))
         alpha, gamma = CONDITIONS[which]
         settings, folder = (
-            Settings(alpha=alpha, gamma=gamma, seed=seed, protocol="published"),
+            Settings.of(alpha=alpha, gamma=gamma, seed=seed, protocol="published"),
             RunFolder(path / f"{index}"),
         )
         folder.write_config(settings, {})
@@ -88,11 +98,9 @@ def invent_sweep(path: Path, runs: int) -> None:
         metrics = invent_metrics(settings, random)
         write_table(folder.metrics_file, metrics)
         rows = metrics.iloc[schedule if index < DENSE_RUNS else phase_steps(metrics, schedule)]
-        tables = [
-            invent_estimates(settings.changed({"llc_alpha": a, "llc_gamma": g}), rows)
-            for a, g in [(alpha, gamma), CORNER_ONLY, HALF_UNIFORM]
-        ]
-        write_table(folder.llc_file, pd.concat(tables))
+        for a, g in [(alpha, gamma), CORNER_ONLY, HALF_UNIFORM]:
+            played = settings.changed({"llc_alpha": a, "llc_gamma": g})
+            folder.table().append(invent_estimates(played, rows))
 
 
 def main() -> None:
@@ -110,7 +118,7 @@ def main() -> None:
             start = time.perf_counter()
             command = [sys.executable, "-m", "citc_jax", "report", f"--run_dir={path}"]
             subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
-            seconds, size = time.perf_counter() - start, RunFolder(path).report_file.stat().st_size
+            seconds, size = time.perf_counter() - start, (path / "report.html").stat().st_size
             print(f"{runs},{seconds:.1f},{size / 1e6:.1f}", flush=True)
 
 

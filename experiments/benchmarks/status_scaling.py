@@ -13,24 +13,29 @@ from pathlib import Path
 from citc_jax.config.axes import Point
 from citc_jax.store.folder import RunFolder
 from citc_jax.store.manifest import Estimation, editing_manifest
+from citc_jax.store.provenance import write_provenance
 from citc_jax.timing import seconds
 
 
 def grow(sweep: Path, source: RunFolder, runs: int) -> None:
     """Adds copies until there are `runs`. What `status` never opens is a link, or is empty."""
-    settings, checkpoints = source.settings(), [p.name for p in source.checkpoints.iterdir()]
+    settings, checkpoints = source.settings(), source.checkpoints.kept()
+    provenance = source.provenance()
+    assert provenance
     with editing_manifest(sweep) as manifest:
         manifest.settings = settings
         for seed in range(len(manifest.steps), runs):
-            point = Point(settings.alpha, settings.gamma, seed)
+            point = Point.of(settings)._replace(seed=seed)
             copy = RunFolder(sweep / point.name)
             copy.write_config(settings.changed({"seed": seed}), {})
             copy.metrics_file.symlink_to(source.metrics_file.absolute())
+            fixed = provenance.settings | {"seed": seed}
+            write_provenance(copy.path, provenance._replace(settings=fixed))
             for name in ("llc.csv", "latest.json", ".lock"):
                 (copy.path / name).write_bytes((source.path / name).read_bytes())
-            for name in checkpoints:
-                (copy.checkpoints / name).mkdir(parents=True)
-            manifest.steps[point] = settings.steps
+            for step in checkpoints:
+                (copy.checkpoints.directory / str(step)).mkdir(parents=True)
+            manifest.steps[point] = settings.training.steps
             manifest.add_estimation(Estimation("phases", {}), {point.name})
 
 

@@ -15,9 +15,11 @@ from wide import command_seconds
 
 import citc_jax
 from citc_jax.bench.table import update_seconds
+from citc_jax.config.scopes import ESTIMATION
 from citc_jax.estimation.estimator import LLCEstimator
-from citc_jax.runtime.backend import runner_and_task, start_backend, training_estimator
-from citc_jax.runtime.opening import open_checkpoints
+from citc_jax.runtime.backend import start_backend
+from citc_jax.runtime.build import task_of, training_estimator
+from citc_jax.runtime.opening import run_settings
 from citc_jax.store.folder import RunFolder
 from examples import supervised_llc
 from examples.own_network import SmallNet
@@ -37,7 +39,10 @@ VARIANTS: dict[str, list[dict[str, Any]]] = {
     "mlp": [SMALL | {"network": "mlp"}, {"network": "mlp"}],
     "silu": [SMALL | {"activation": "silu"}, {"activation": "silu"}],
     "own network": [SMALL | OWN_NETWORK, OWN_NETWORK],
-    "own world": [SMALL | {"world": Corridor(10)}, {"world": Corridor(100)}],
+    "own world": [
+        {"num_envs": 960, "llc_num_envs": 480, "world": Corridor(10)},
+        {"world": Corridor(100)},
+    ],
 }
 CHAINS: dict[str, Any] = {"protocol": "published", "chains": 2, "chain_steps": 20}
 COLUMNS = ["variant", "states", "envs", "path", "an update", "a chain step", "train", "estimate"]
@@ -60,17 +65,11 @@ def measure(run_dir: str, changes: dict[str, Any]) -> list[str]:
         estimate = wall_seconds(lambda: citc_jax.estimate(run_dir, [1], **CHAINS | own))
 
     folder = RunFolder(run_dir)
-    settings = folder.settings(**CHAINS | own)
-    params, (runner, task) = (
-        open_checkpoints(folder, settings).restore(1).params,
-        runner_and_task(settings),
-    )
-    estimator = training_estimator(settings, runner)
-    steps = (
-        update_seconds(params, task, estimator),
-        LLCEstimator(settings).seconds_a_step(params) / 2,
-    )
-    sizes = [f"{task.best_return.size:,}", f"{settings.num_envs:,}", estimator.chosen_path(task)]
+    settings = run_settings(folder, None, CHAINS | own, ESTIMATION)
+    params, task = folder.checkpoints.restore(1).params, task_of(settings.task)
+    steps = update_seconds(params, settings), LLCEstimator(settings).seconds_a_step(params) / 2
+    path = training_estimator(settings).chosen_path(task)
+    sizes = [f"{task.best_return.size:,}", f"{settings.training.num_envs:,}", path]
     return [*sizes, *(f"{x:.3g}" for x in steps), f"{train:.1f}", f"{estimate:.1f}"]
 
 

@@ -10,10 +10,8 @@ import tempfile
 import time
 
 import citc_jax
-from citc_jax.agent.estimator import Estimator
 from citc_jax.bench.table import update_seconds
-from citc_jax.runtime.backend import runner_and_task, shapes_of
-from citc_jax.store.checkpoints import Checkpoints
+from citc_jax.runtime.build import task_of, training_estimator
 from citc_jax.store.folder import RunFolder
 
 SHAPES = [  # grid size, environments, horizon
@@ -56,12 +54,10 @@ def measure(run_dir: str, grid: int, envs: int, horizon: int) -> list[str]:
     times.append(time.perf_counter() - start)
 
     folder = RunFolder(run_dir)
-    runner, task = runner_and_task(settings := folder.settings())
-    estimator = Estimator(runner=runner, num_envs=envs)
-    update = update_seconds(
-        Checkpoints(folder, shapes_of(settings)).restore(2).params, task, estimator
-    )
-    head = [str(grid), f"{envs:,}", str(horizon), estimator.chosen_path(task), f"{update:.3g}"]
+    settings = folder.settings()
+    update = update_seconds(folder.checkpoints.restore(2).params, settings)
+    path = training_estimator(settings).chosen_path(task_of(settings.task))
+    head = [str(grid), f"{envs:,}", str(horizon), path, f"{update:.3g}"]
     return head + [f"{seconds:.1f}" for seconds in times]
 
 

@@ -1,4 +1,4 @@
-"""The studies behind docs/estimates.md. Each writes experiments/results/STUDY.csv, and resumes.
+"""The studies behind docs/findings/default-estimate.md. Each writes results/STUDY.csv.
 
 PYTHONPATH=. python experiments/studies/default_estimates.py STUDY [FOLDER]
 

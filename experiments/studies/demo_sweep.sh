@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# The sweep behind docs/results.md. Run it again to resume.
+# The sweep behind docs/findings/demo.md. Run it again to resume.
 set -euo pipefail
 sweep() { citc sweep --run_dir="${RUN_DIR:-runs/demo_sweep}" "$@"; }
 estimate() { sweep --stages=estimate --alphas=0.4 --gammas=0.95 "$@"; }

@@ -16,8 +16,6 @@ from pathlib import Path
 import jax
 
 import citc_jax
-from citc_jax.runtime.backend import shapes_of
-from citc_jax.store.checkpoints import Checkpoints
 from citc_jax.store.files import digest, read_arrays
 from citc_jax.store.folder import find_runs
 
@@ -65,9 +63,8 @@ def results(path: Path) -> dict[str, str]:
             found[f"{name}/{file.name}"] = file.read_text()
         for file in [*run.policies.glob("[!.]*"), *run.chains.glob("*.npz")]:
             found[f"{name}/{file.name}"] = digest(read_arrays(file).values())
-        store = Checkpoints(run, shapes_of(run.settings()))
-        for step in store.steps():
-            found[f"{name}/{step}"] = digest(jax.tree.leaves(store.restore(step)))
+        for step in run.checkpoints.steps():
+            found[f"{name}/{step}"] = digest(jax.tree.leaves(run.checkpoints.restore(step)))
     return found
 
 

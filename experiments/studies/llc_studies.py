@@ -1,4 +1,4 @@
-"""The estimates behind docs/samplers.md. Writes experiments/results/STUDY.csv, and resumes.
+"""The estimates behind docs/findings/published-estimate.md. Each writes results/STUDY.csv.
 
 python experiments/studies/llc_studies.py STUDY [DEMO_RUN [CHAINS_DIR]]
 
@@ -66,7 +66,7 @@ def main(study: str, demo_run: str = "runs/demo", chains_dir: str = "runs/llc_st
         for phase, step in DEMO_STEPS.items():
             weights = HERE.parent / "tests" / "reference" / f"phase{phase}.npz"
             if preset == "demo":
-                citc_jax.export(demo_run, weights := folder / f"demo{step}.npz", step)
+                citc_jax.export(demo_run, weights := folder / f"demo{step}.npz", step, force=True)
             rows.append(
                 measure(weights, folder, preset, changes) | {"preset": preset, "phase": phase}
             )

@@ -1,8 +1,8 @@
-"""The runs, tables and figures behind docs/reproduction.md.
+"""The runs, tables and figures behind docs/findings/reproduction.md.
 
-python experiments/studies/reproduction.py run        # trains and estimates under runs/, and resumes
-python experiments/studies/reproduction.py collect    # from runs/ to the small tables in results/
-python experiments/studies/reproduction.py draw       # from those alone to the figures and the comparison
+python experiments/studies/reproduction.py run      # trains and estimates under runs/, and resumes
+python experiments/studies/reproduction.py collect  # from runs/ to the small tables in results/
+python experiments/studies/reproduction.py draw     # from those to the figures and the comparison
 """
 
 import argparse
@@ -22,11 +22,12 @@ from citc_jax.analysis.results import IDENTITY
 from citc_jax.analysis.stats.fits import fit_entries
 from citc_jax.analysis.stats.phase_statistics import linearity_tests, phase_means, slope_differences
 from citc_jax.store.files import read_arrays
-from citc_jax.store.folder import RunFolder, write_table
+from citc_jax.store.folder import RunFolder
+from citc_jax.store.metrics import write_table
 from citc_jax.training.schedule import phase_steps
 from citc_jax.world.phases import PHASES
 
-RESULTS, DOCS = Path(__file__).parents[1] / "results", Path(__file__).parents[2] / "docs"
+RESULTS, DOCS = Path(__file__).parents[1] / "results", Path(__file__).parents[2] / "docs/findings"
 TARGETS: dict[str, tuple[int, dict[str, Any]]] = {  # checkpoints in a phase, and what is played
     "on distribution": (2, {}),
     "corner": (4, {"llc_alpha": 0, "llc_gamma": 0.98}),
@@ -112,7 +113,7 @@ def _keep_small_run(source: Path, small: RunFolder) -> None:
     """A run folder that `citc report` reads, with fewer metrics and policies, and no weights."""
     (whole,) = citc_jax.load(source).members
     small.policies.mkdir(parents=True, exist_ok=True)
-    for file in (whole.folder.config_file, whole.folder.llc_file):
+    for file in (whole.folder.config_file, whole.folder.table().file):
         shutil.copy(file, small.path)
     for file in small.policies.iterdir():
         file.unlink()
@@ -157,7 +158,7 @@ def _controls(sweep: Path) -> pd.DataFrame:
             "untrained_regret_anywhere": citc_jax.evaluate(path, 0, alpha=1)["regret"],
         }
         rows.append(
-            {"alpha": member.settings.alpha, "seed": member.settings.seed}
+            {"alpha": member.settings.task.alpha, "seed": member.settings.training.seed}
             | regrets
             | least
             | entered

@@ -8,7 +8,7 @@ The parameters w = (a, b, c) have a uniform prior on the unit cube, and set the 
   probability p, and a horizontal one with probability q.
 - Otherwise it moves at random.
 
-docs/posterior.md derives the learning coefficients.
+docs/findings/posterior.md derives the learning coefficients.
 """
 
 import functools
@@ -52,10 +52,10 @@ def mixture(s: jax.Array, p: jax.Array, q: jax.Array) -> jax.Array:
     by_previous = [horizontal, vertical, horizontal, vertical, [RIGHT, LEFT, UP, UP]]
     habit = jax.nn.one_hot(np.transpose(by_previous), NUM_ACTIONS)
 
-    next_cell, distance = tabulate_dynamics(WORLD).next_cell, shortest_paths(WORLD)
+    dynamics, distance = tabulate_dynamics(WORLD), shortest_paths(WORLD)
     towards = jax.nn.softmax(
-        jnp.zeros(next_cell.shape),
-        where=after_each_action(distance, next_cell) <= np.maximum(distance - 1, 0)[..., None],
+        jnp.zeros(dynamics.reward.shape),
+        where=after_each_action(distance, dynamics) <= np.maximum(distance - 1, 0)[..., None],
     )
     reversal = jnp.array([p, q, p, q])
     sight = (1 - reversal) * towards + reversal * jnp.roll(towards, 2, axis=-1)

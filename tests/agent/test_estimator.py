@@ -9,11 +9,12 @@ import pytest
 
 from citc_jax.agent.engine import default_engine
 from citc_jax.agent.estimator import Estimator, estimate_regret
+from citc_jax.agent.learners import Reinforce
 from citc_jax.agent.network import PolicyNetwork, init_params
 from citc_jax.agent.policy import policy_table
 from citc_jax.agent.rollout import rewards_to_go, rollout
 from citc_jax.agent.targets import exact_target, published_target
-from citc_jax.agent.updates import init_state, train_block
+from citc_jax.agent.updates import Block, init_state, train_block
 from citc_jax.bench.baseline import Baseline, plain_runner
 from citc_jax.world.grid import LEFT, World
 from citc_jax.world.regret import regret_by_goal
@@ -178,10 +179,11 @@ def test_the_cheaper_path_is_chosen(size, alpha, num_envs, path):
 
 def test_a_block_is_adam_on_the_estimator_and_stays_on_the_device(params, task, runner):
     estimator = Estimator(runner=runner, num_envs=50, path="table")
-    inputs = runner.place((KEY, init_state(params), task, jnp.float32(1e-3), jnp.int32(2)))
+    block = Block(KEY, init_state(params, Reinforce()), task, jnp.float32(1e-3), jnp.int32(2))
+    inputs = runner.place(block), Reinforce()
     train_block(*inputs, estimator)
     with jax.transfer_guard("disallow"):
-        learner, metrics = jax.block_until_ready(train_block(*inputs, estimator))
+        trained, metrics = jax.block_until_ready(train_block(*inputs, estimator))
     assert "callback" not in train_block.lower(*inputs, estimator).as_text()
 
     adam = optax.adam(1e-3)
@@ -195,13 +197,14 @@ def test_a_block_is_adam_on_the_estimator_and_stays_on_the_device(params, task, 
         ).gradient
         change, state = jax.jit(adam.update)(gradient, state)
         expected = optax.apply_updates(expected, change)
-    assert learner.step == 2
-    assert relative_error(flat(learner.params) - flat(params), flat(expected) - flat(params)) < 1e-2
+    assert trained.step == 2
+    assert relative_error(flat(trained.params) - flat(params), flat(expected) - flat(params)) < 1e-2
 
 
 @pytest.mark.parametrize("path", ["table", "per_step"])
 def test_no_key_is_used_twice(params, task, runner, path):
     estimator = Estimator(runner=runner, num_envs=8, random_goals=2, path=path)
     with jax.debug_key_reuse(True):
-        learner, _ = train_block(jax.random.key(1), init_state(params), task, 1e-3, 1, estimator)
-    assert learner.step == 1
+        block = Block(jax.random.key(1), init_state(params, Reinforce()), task, 1e-3, 1)
+        state, _ = train_block(block, Reinforce(), estimator)
+    assert state.step == 1

@@ -119,7 +119,7 @@ def test_long_episodes_and_impossible_actions_give_finite_answers():
 
 
 def test_the_documented_example_gives_the_networks_gradient():
-    page = (Path(__file__).parents[2] / "docs" / "posterior.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/guides/importance-sampling.md").read_text()
     (example,) = re.findall(r"```python\n(.*?)```", page, flags=re.DOTALL)
     exec(example, names := {})
     world, data, params, gradient = (names[x] for x in ("world", "data", "params", "gradient"))

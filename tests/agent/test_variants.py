@@ -69,7 +69,7 @@ def test_the_mlp_is_the_papers_last_three_layers():
 def test_a_smooth_activation_leaves_no_maximum_in_the_network(activation, kinked):
     network = BuiltIn(activation=activation)
     runner, state = default_engine(ROOM, network=network), ROOM.states_of(jnp.array([0]))
-    program = jax.make_jaxpr(lambda p: runner.logits(ROOM, p, state, np.zeros((1, 1), int)))
+    program = jax.make_jaxpr(lambda p: runner.outputs(ROOM, p, state, np.zeros((1, 1), int)))
     text = str(program(param_shapes(ROOM, network)))
     assert (" max " in text or "reduce_window_max" in text) == kinked
 
@@ -101,7 +101,7 @@ def test_an_nnx_class_serves_through_its_bridge():
     [
         (SmallNet, r"write SmallNet\(\)"),
         (abs, "flax.linen module"),
-        (nn.Dense(4), r"logits of shape \(3, 4\), not \(3, 5, 5, 4\)"),
+        (nn.Dense(4), r"logits of shape \(3, 4\).* not \(3, 5, 5, 4\)"),
         (nn.Sequential([flat, nn.BatchNorm(False), nn.Dense(4)]), "on its `params` alone"),
         (nn.Sequential([flat, nn.Dense(4, param_dtype=jnp.float16)]), "float32"),
     ],

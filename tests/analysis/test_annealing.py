@@ -1,24 +1,20 @@
 import numpy as np
-import pandas as pd
 import pytest
 
 from citc_jax import load
 from citc_jax.analysis.figures.annealing import annealing_plots
-from citc_jax.store.folder import write_table
-from tests.analysis.synthetic import write_run
+from tests.analysis.synthetic import add_estimates, write_run
 
 NBETAS = np.array([1.0, 4, 16, 64])
 
 
 def caption(path, free_energies, error=0.01):
     """Phases 1, 2b and 3 have regrets of 0.5, 0.3 and 0, and here constant free energies."""
-    folder, tables = write_run(path), []
-    for step, regret, energy in zip((20, 50, 90), (0.5, 0.3, 0), free_energies, strict=True):
-        figures = {"step": step, "llc": 1, "llc_stderr": 0.1, "llc_regret": regret, "note": ""}
-        figures |= {"free_energy": energy, "free_energy_stderr": error, "verdict": "ok"}
-        length = {"chain_steps": 10, "burn_in": 5, "nbeta": NBETAS}
-        tables.append(pd.DataFrame(figures | folder.settings().estimation() | length))
-    write_table(folder.annealing_file, pd.concat(tables))
+    folder = write_run(path)
+    for step, energy in zip((20, 50, 90), free_energies, strict=True):
+        figures = {"free_energy": energy, "free_energy_stderr": error}
+        for nbeta in NBETAS:
+            add_estimates(folder, {step: 1.0}, figures, "annealing", nbeta=nbeta)
     (plot,) = annealing_plots(load(path))
     assert len(plot.data) == 12
     return plot.caption

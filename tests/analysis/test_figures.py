@@ -17,7 +17,7 @@ from citc_jax.analysis.report import SECTIONS
 from citc_jax.analysis.results import load
 from citc_jax.analysis.scenes import Scenes
 from citc_jax.cli import flags
-from citc_jax.cli.commands import COMMANDS
+from citc_jax.cli.main import COMMANDS
 from citc_jax.sweeps.plan import make_plan
 from citc_jax.world.grid import World
 from tests import oracles

@@ -125,7 +125,7 @@ def test_the_terminals_tables(tmp_path):
     folder = add_estimates(write_run(tmp_path / "a", {"1": 10, "3": 60}), columns={"ess": 40.0})
     assert phase_table(folder.metrics())["entered"].tolist() == ["10", "skipped", "60"]
     assert phase_table(folder.metrics()[:50])["entered"].tolist()[1:] == ["not reached"] * 2
-    table = estimate_table(folder.estimates(), folder.metrics())
+    table = estimate_table(folder.table().frame(), folder.metrics())
     assert table["phase"].tolist() == ["1"] * 3 + ["3"] * 3
     assert "ess" in table
     assert "drift" not in table

@@ -4,8 +4,7 @@ import shlex
 import numpy as np
 import pytest
 
-from citc_jax.cli.commands import COMMANDS
-from citc_jax.cli.main import execute
+from citc_jax.cli.main import COMMANDS, execute
 from tests.oracles import REFERENCE, VALUES
 
 
@@ -54,7 +53,7 @@ def test_help_lists_the_commands_own_flags(name, capsys):
         ("train --llc_tolerance=10", "llc_tolerance must be"),
         ("train --localization_scale=rel", "unknown localization_scale"),
         ("anneal --run_dir={run} --nbetas=1,0", "nbeta must be"),
-        ("anneal --run_dir={run} --nbetas=1,4 --nbeta=4", "either nbeta"),
+        ("anneal --run_dir={run} --nbetas=1,4 --nbeta=4", "either --nbeta or --nbetas"),
         ("anneal --run_dir={run} --protocol=published", "protocol=exact"),
         ("anneal --run_dir={run} --sampler=sgld", "sampler=corrected"),
         ("anneal --run_dir={run} --localization=0", "localization over 0"),

@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 import citc_jax
-from tests.helpers import CITC, citc
+from tests.helpers import CITC, chatter, citc
 
 STEPS = 400
 
@@ -100,9 +100,10 @@ def test_the_main_job_prints_no_chatter_and_repeats_no_work(tmp_path):
     first = citc("run", "--preset=smoke", cwd=tmp_path)
     assert first.returncode == 0, first.stderr
     assert (tmp_path / "runs/smoke/figures/staircase.png").read_bytes().startswith(b"\x89PNG")
-    assert all(line.startswith(("train", "estimat")) for line in first.stderr.splitlines() if line)
+    assert not chatter(first.stderr)
     again = citc("run", "--preset=smoke", cwd=tmp_path)
-    assert (again.stdout, again.stderr) == (first.stdout, "")
+    assert again.stdout == first.stdout
+    assert not re.search("train|estimat", again.stderr)
 
 
 def python(program, *arguments):

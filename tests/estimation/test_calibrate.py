@@ -6,7 +6,7 @@ import pytest
 import citc_jax
 from citc_jax.analysis.figures.calibration import calibration_plot
 from citc_jax.cli.main import execute
-from citc_jax.config.settings import AXES
+from citc_jax.config.estimation import AXES
 from citc_jax.estimation.calibrate import recommend
 
 

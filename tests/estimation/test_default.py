@@ -12,13 +12,14 @@ from citc_jax.agent.metrics import exact_table
 from citc_jax.cli.main import execute
 from citc_jax.config.presets import PRESETS
 from citc_jax.config.settings import Settings
-from citc_jax.runtime.backend import runner_and_task
+from citc_jax.runtime.build import runner_of, shapes_of
+from citc_jax.runtime.worlds import task_of
 from citc_jax.slt import driver
-from citc_jax.store.weights import weights_and_settings
+from citc_jax.store.weights import read_weights
 from citc_jax.world.regret import exact_regret
 from tests.helpers import interrupt_after
 
-USUAL = PRESETS["smoke"].estimation()
+USUAL = PRESETS["smoke"].of_estimate()
 
 
 @pytest.fixture(scope="module")
@@ -32,8 +33,10 @@ def trained(tmp_path_factory):
 @pytest.fixture(scope="module")
 def reference(trained):
     """From nβ to the LLC and the free energy, each with its error by the bootstrap."""
-    params, settings = weights_and_settings(trained / "w.npz", "smoke", {})
-    (runner, task), rng = runner_and_task(settings), np.random.default_rng(0)
+    settings = PRESETS["smoke"].changed({"network": "mlp"})
+    params = read_weights(trained / "w.npz").params(shapes_of(settings))
+    task, rng = task_of(settings.task), np.random.default_rng(0)
+    runner = runner_of(settings, task.world)
     regret = jax.jit(lambda w: exact_regret(task, exact_table(w, task, runner)))
 
     def moved(w):
@@ -127,15 +130,29 @@ def test_each_protocol_has_its_own_defaults_however_it_is_reached():
         "exact": ["corrected", 15.625, 3200, "independent", 0.1, "auto (burn-in 16.6667%)"],
         "published": ["psgld", 1000, 200, "shared", 0, "6000 (burn-in 1000)"],
     }
-    assert {preset.protocol for preset in PRESETS.values()} == {"exact"}
+    assert {preset.estimation.protocol for preset in PRESETS.values()} == {"exact"}
     for protocol, other in (expected, reversed(expected)):
-        tuned = Settings(protocol=other, nbeta=3, localization=4, sampler="sgld")
-        for settings in (Settings(protocol=protocol), tuned.changed({"protocol": protocol})):
-            assert [settings.estimation()[name] for name in names] == expected[protocol]
+        tuned = Settings.of(protocol=other, nbeta=3, localization=4, sampler="sgld")
+        for settings in (Settings.of(protocol=protocol), tuned.changed({"protocol": protocol})):
+            assert [settings.of_estimate()[name] for name in names] == expected[protocol]
 
 
 def test_a_length_and_a_tolerance_replace_each_other():
-    fixed = Settings(llc_tolerance=0.2).changed({"chain_steps": 50})
-    assert (fixed.fixed_steps, fixed.tolerance) == (50, None)
+    fixed = Settings.of(llc_tolerance=0.2).changed({"chain_steps": 50})
+    assert (fixed.estimation.fixed_steps, fixed.estimation.tolerance) == (50, None)
     free = fixed.changed({"llc_tolerance": 0.05})
-    assert (free.fixed_steps, free.tolerance) == (None, 0.05)
+    assert (free.estimation.fixed_steps, free.estimation.tolerance) == (None, 0.05)
+
+
+@pytest.mark.parametrize(
+    ("step", "changes", "verdict"),
+    [
+        (10, {}, "trains"),
+        (100, {"nbeta": 1, "localization": 1, "step_size": 1e-4}, "escapes"),
+        (100, {"nbeta": 10, "step_size": 1e-9}, "noise"),
+    ],
+)
+def test_appendix_bs_failures(step, changes, verdict, trained):
+    """The paper's sampler on the true gradient: too cold early on, too free, and too slow."""
+    papers = {"sampler": "psgld", "nbeta": 1000, "localization": 200, "chain_steps": 200}
+    assert citc_jax.estimate(trained, [step], **papers | changes)["verdict"].item() == verdict

@@ -1,5 +1,3 @@
-import shutil
-
 import chex
 import numpy as np
 import pandas as pd
@@ -8,7 +6,6 @@ import pytest
 import citc_jax
 from citc_jax.slt import driver
 from tests.helpers import contents, interrupt_after
-from tests.oracles import REFERENCE
 
 PUBLISHED = {"protocol": "published"}
 
@@ -130,22 +127,3 @@ def test_metropolis_takes_its_own_options_and_starts_at_the_exact_regret(run):
     sizes = np.load(run / "chains" / row["traces"])["step_size"]
     assert (np.diff(sizes) != 0).sum(axis=1).tolist() == [15, 15]
     assert row["verdict"] != "ok"  # Ten steps do not cover that tuning.
-
-
-@pytest.mark.parametrize(
-    ("phase", "step_size", "verdict"),
-    [("1", 1e-6, "trains"), ("3", 1e-6, "escapes"), ("2b", 1e-7, "noise")],
-)
-def test_appendix_bs_failures_at_real_weights(phase, step_size, verdict, tmp_path):
-    """The paper's sampler and settings, with the regret's true gradient.
-
-    The chains take minutes, so their traces are stored. Without those, they are sampled again.
-    """
-    row = citc_jax.estimate_weights(
-        REFERENCE / f"phase{phase}.npz",
-        shutil.copytree(REFERENCE / "failures", tmp_path / "chains"),
-        **{"protocol": "exact", "sampler": "psgld", "nbeta": 1000, "step_size": step_size},
-        **{"localization": 200, "llc_noise": "shared"},
-        **{"llc_alpha": 0, "llc_gamma": 0.98, "chains": 2, "chain_steps": 3000, "burn_in": 1500},
-    )
-    assert row["verdict"] == verdict

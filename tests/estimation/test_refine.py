@@ -11,7 +11,7 @@ from citc_jax import slt
 from citc_jax.agent.network import param_shapes
 from citc_jax.cli.main import execute
 from citc_jax.estimation.network_parts import expand_parts, part_mask
-from citc_jax.estimation.refine import perturbations
+from citc_jax.estimation.susceptibility import perturbations
 from citc_jax.slt.target import free_weights
 from citc_jax.world.grid import World
 from citc_jax.world.regret import average_over, regret_by_goal

@@ -50,7 +50,7 @@ def test_the_papers_flagfiles_plan_its_experiments(tmp_path, monkeypatch):
         options = flags.parse(sweeps.COMMANDS["sweep"], [f"--flagfile={file}"])
         plan = make_plan(**sweeps.keywords(options))
         plan.record()
-        values = plan.estimation and plan.settings.changed(plan.estimation.changes).estimation()
+        values = plan.estimation and plan.settings.changed(plan.estimation.changes).of_estimate()
         found.append((len(plan.runs), values and (values["llc_alpha"], values["llc_gamma"])))
     on, corner, mixed = (0.68, 0.975), (0, 0.98), (0.5, 0.98)
     assert found == [(200, None), (23, on), (23, corner), (4, on), (8, corner), (8, mixed)]
@@ -64,7 +64,7 @@ def test_unlike_runs_are_not_mixed_in_a_sweep(tmp_path):
     for attempt in (late.record, lambda: make_plan(tmp_path, seeds=[1], num_envs=7)):
         with pytest.raises(UserError, match="num_envs=128, not 7"):
             attempt()
-    assert make_plan(tmp_path, seeds=[1]).runs[0].settings.num_envs == 128
+    assert make_plan(tmp_path, seeds=[1]).runs[0].settings.training.num_envs == 128
 
 
 @pytest.mark.parametrize(

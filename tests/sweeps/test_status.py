@@ -25,7 +25,7 @@ def test_a_lone_run_from_trained_to_done(run):
     row, folder = only_row(run), RunFolder(run)
     assert (row["state"], row["step"], row["estimates_left"]) == ("done", 20, 0)
     assert row["regret"] == folder.metrics()["regret"].iloc[-1]
-    assert row["not_ok"] == (folder.estimates()["verdict"] != "ok").sum()
+    assert row["not_ok"] == (folder.table().frame()["verdict"] != "ok").sum()
 
 
 def test_it_reads_no_table_through_pandas_unless_the_digest_is_missing(run, monkeypatch):
@@ -41,8 +41,9 @@ def test_every_state_is_shown_and_nothing_is_written(finished_run, tmp_path, cap
     folders = [RunFolder(tmp_path / f"alpha0.4_gamma0.9_seed{seed}") for seed in range(4)]
     for seed, folder in enumerate(folders):
         shutil.copytree(finished_run, folder.path)
-        folder.write_config(folder.settings(seed=seed), {})
-    shutil.rmtree(folders[2].checkpoints / "20")
+        (folder.path / "provenance.json").unlink()
+        folder.write_config(folder.settings().changed({"seed": seed}), {})
+    shutil.rmtree(folders[2].checkpoints.directory / "20")
     folders[3].config_file.write_text("{")
     before = contents(tmp_path)
     with folders[1].lock():

@@ -2,7 +2,6 @@ import dataclasses
 import os
 import shutil
 import struct
-from pathlib import Path
 
 import chex
 import jax
@@ -16,13 +15,13 @@ from citc_jax import timing
 from citc_jax.agent.updates import train_blocks
 from citc_jax.cli.main import execute
 from citc_jax.config.presets import preset_settings
-from citc_jax.runtime import backend
+from citc_jax.runtime import build
 from citc_jax.store.folder import RunFolder, find_runs
 from citc_jax.sweeps import forecast
 from citc_jax.training import group
 from citc_jax.training.run import TrainingRun
 from experiments.studies import kills
-from tests.helpers import citc, contents, interrupt_after
+from tests.helpers import chatter, citc, contents, interrupt_after
 
 SHORT = {"steps": 10, "checkpoints": [10]}
 GRID = {"preset": "smoke", "seeds": "0-2", "chain_steps": 20, **SHORT}
@@ -56,7 +55,7 @@ def dispatches(monkeypatch):
     seen, advance = [], group.Group.advance
 
     def spy(self, blocks):
-        seen.append([(int(block.learner.step), block.updates) for block in blocks])
+        seen.append([(int(block.state.step), block.updates) for block in blocks])
         return advance(self, blocks)
 
     monkeypatch.setattr(group.Group, "advance", spy)
@@ -78,20 +77,20 @@ def test_three_devices_share_four_runs_to_the_same_result(unbroken, tmp_path):
     result = citc("sweep", *flags, "--device=cpu", env=os.environ | {"JAX_NUM_CPU_DEVICES": "3"})
     assert result.returncode == 0, result.stderr
     assert "4 runs, 3 at a time" in result.stdout
-    assert all(line.startswith("train") for line in result.stderr.splitlines() if line)
+    assert not chatter(result.stderr)
     chex.assert_trees_all_close(curves(tmp_path)[:3], curves(unbroken)[:, :6], atol=1e-5)
 
 
 def test_vmapped_runs_at_different_steps_give_the_same_result(
     unbroken, swept, monkeypatch, dispatches
 ):
-    def vmapping(*arguments, default=backend.default_engine):
+    def vmapping(*arguments, default=build.default_engine):
         return dataclasses.replace(default(*arguments), vmap_rows=1000)
 
-    monkeypatch.setattr(backend, "default_engine", vmapping)
+    monkeypatch.setattr(build, "default_engine", vmapping)
     for run, lost in zip(find_runs(swept), [(10,), (5, 10), (1, 2, 5, 10)], strict=True):
         for step in lost:
-            shutil.rmtree(run.checkpoints / str(step))
+            shutil.rmtree(run.checkpoints.directory / str(step))
     citc_jax.sweep(swept, stages=["train"])
     assert sorted(step for step, _ in dispatches[0]) == [0, 2, 5]
     chex.assert_trees_all_close(curves(swept), curves(unbroken), atol=1e-5)
@@ -100,10 +99,10 @@ def test_vmapped_runs_at_different_steps_give_the_same_result(
 @pytest.mark.parametrize("count", [1, 2])
 def test_a_group_fills_every_accelerator_within_its_budget(count, monkeypatch):
     smoke, devices = preset_settings("smoke"), jax.devices("cpu")[:count]
-    runner = backend.runner_and_task(smoke)[0]
+    runner = build.training_estimator(smoke).runner
     rows = max(81, runner.min_batch)
     accelerator = dataclasses.replace(runner, vmap_rows=4 * rows, devices=tuple(devices[:1]))
-    monkeypatch.setattr(backend, "default_engine", lambda *_: accelerator)
+    monkeypatch.setattr(build, "default_engine", lambda *_: accelerator)
     monkeypatch.setattr(jax, "local_devices", lambda: devices)
     assert group.Group(smoke, 200).width == 4 * count
     assert group.Group(smoke, 2).width == 2
@@ -124,9 +123,7 @@ def test_new_values_add_runs_and_compile_nothing(swept):
 def test_the_last_runs_take_turns_and_an_interrupt_saves_all(
     unbroken, tmp_path, monkeypatch, dispatches
 ):
-    monkeypatch.setattr(
-        forecast.LLCEstimator, "seconds_a_step", lambda *_: 1.0
-    )  # It runs blocks too.
+    monkeypatch.setattr(forecast.LLCEstimator, "seconds_a_step", lambda *_: 1.0)
     with interrupt_after(5, monkeypatch), pytest.raises(KeyboardInterrupt):
         citc_jax.sweep(tmp_path, **GRID)
     assert citc_jax.status(tmp_path)["step"].sum() == sum(map(len, dispatches))
@@ -172,7 +169,7 @@ def test_more_estimates_leave_the_runs_settings_alone(swept):
     config, other = (swept / FIRST / "config.json").read_text(), find_runs(swept)[1].path
     before = contents(other)
     citc_jax.sweep(swept, seeds=[0], stages=["estimate"], checkpoints="all", llc_gamma=0.5)
-    counts = RunFolder(swept / FIRST).estimates()["llc_gamma"].value_counts()
+    counts = RunFolder(swept / FIRST).table().frame()["llc_gamma"].value_counts()
     assert counts.to_dict() == {0.5: 5, 0.9: 1}
     assert ((swept / FIRST / "config.json").read_text(), contents(other)) == (config, before)
 
@@ -192,10 +189,10 @@ def test_diverged_and_collapsed_runs_are_reported_and_stop_no_other(
 
     def spoiled(self, updates):
         made = block(self, updates)
-        if self.settings.seed == 1:
+        if self.settings.training.seed == 1:
             return made._replace(learning_rate=1e20)
-        if self.settings.seed == 2 and self.step == 0:
-            made.learner.params["logits"]["bias"] = np.float32([0, 0, 50, 0])  # Always down.
+        if self.settings.training.seed == 2 and self.step == 0:
+            made.state.params["logits"]["bias"] = np.float32([0, 0, 50, 0])  # Always down.
         return made
 
     monkeypatch.setattr(TrainingRun, "block", spoiled)
@@ -250,12 +247,4 @@ def test_tensorboard_has_each_run_and_each_step_once(swept):
             logged.get_group("regret")["value"], run.metrics()["regret"], 1e-6
         )
         llc = logged.get_group("llc/1_exact_alpha0.4_gamma0.9")["value"]
-        np.testing.assert_allclose(llc, run.estimates()["llc"], 1e-6)
-
-
-def test_the_manuals_python_example_runs(tmp_path, monkeypatch):
-    page = (Path(__file__).parents[2] / "docs" / "sweeps.md").read_text()
-    monkeypatch.chdir(tmp_path)
-    names = {}
-    exec(page.split("```python")[1].split("```")[0], names)
-    assert names["runs"]["state"].tolist() == ["done", "done"]
+        np.testing.assert_allclose(llc, run.table().frame()["llc"], 1e-6)

@@ -3,21 +3,21 @@ import pandas as pd
 from hypothesis import given
 from hypothesis import strategies as st
 
-from citc_jax.config.settings import Settings
+from citc_jax.config.training import TrainingSettings
 from citc_jax.training.schedule import phase_steps, scheduled_steps, staircase_steps
 
 
 @given(steps=st.integers(0, 20_000), more=st.integers(1, 20_000), density=st.integers(1, 100))
 def test_a_longer_run_keeps_the_schedule(steps, more, density):
     short, long = (
-        scheduled_steps(Settings(steps=n, checkpoints_per_decade=density))
+        scheduled_steps(TrainingSettings(steps=n, checkpoints_per_decade=density))
         for n in (steps, steps + more)
     )
     assert short == [step for step in long if step < steps] + [steps]
 
 
 def test_checkpoints_are_log_spaced():
-    late = [step for step in scheduled_steps(Settings(steps=10_000)) if step >= 1000]
+    late = [step for step in scheduled_steps(TrainingSettings(steps=10_000)) if step >= 1000]
     np.testing.assert_allclose(np.diff(np.log10(late)), 1 / 20, rtol=0.1)
 
 

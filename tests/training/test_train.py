@@ -9,16 +9,13 @@ import pytest
 
 import citc_jax
 from citc_jax import UserError, pacing
-from citc_jax.config.presets import PRESETS
-from citc_jax.runtime.backend import shapes_of
 from citc_jax.store.checkpoints import Checkpoints
 from citc_jax.store.folder import RunFolder
-from citc_jax.store.weights import load_weights, save_weights
 from tests.helpers import contents, interrupt_after
 
 
 def checkpoints(path):
-    return Checkpoints(RunFolder(path), shapes_of(PRESETS["smoke"]))
+    return RunFolder(path).checkpoints
 
 
 def assert_same_run(path, other):
@@ -78,9 +75,9 @@ def test_the_clock_brings_saves_that_leave_no_trace(finished_run, tmp_path, monk
     monkeypatch.setattr(pacing, "BLOCK_SECONDS", 0)
     saved, save = [], Checkpoints.save
 
-    def spy(self, learner, keep):
-        saved.append(int(learner.step))
-        save(self, learner, keep=keep)
+    def spy(self, checkpoint, keep):
+        saved.append(int(checkpoint.step))
+        save(self, checkpoint, keep=keep)
 
     monkeypatch.setattr(Checkpoints, "save", spy)
     citc_jax.train(tmp_path, preset="smoke")
@@ -150,16 +147,16 @@ def test_starting_weights_are_compared_by_content(finished_run, tmp_path):
     moved = source.rename(tmp_path / "moved.npz")
     assert len(citc_jax.train(path, steps=2)) == 3
     assert len(citc_jax.train(path, steps=3, init_weights=moved)) == 4
-    citc_jax.export(finished_run, moved, step=0)
+    citc_jax.export(finished_run, moved, step=0, force=True)
     with pytest.raises(UserError, match="other weights"):
         citc_jax.train(path, steps=4, init_weights=moved)
 
 
 def test_a_collapsed_policy_is_reported(finished_run, tmp_path, caplog):
     citc_jax.export(finished_run, tmp_path / "w.npz")
-    params = load_weights(tmp_path / "w.npz", PRESETS["smoke"])
-    params["logits"]["bias"][2] = 50  # Always down.
-    save_weights(tmp_path / "w.npz", params, PRESETS["smoke"])
+    arrays = dict(np.load(tmp_path / "w.npz"))
+    arrays["logits/bias"][2] = 50  # Always down.
+    np.savez(tmp_path / "w.npz", **arrays)
     citc_jax.train(tmp_path / "healthy", preset="smoke", steps=2)
     assert "has collapsed" not in caplog.text
     citc_jax.train(tmp_path / "run", preset="smoke", steps=2, init_weights=tmp_path / "w.npz")

@@ -61,7 +61,7 @@ def test_the_derived_tables_match_plain_geometry(size, data):
         st.lists(st.integers(0, side**2 - 1), min_size=2, max_size=2, unique=True)
     )
     moves = [oracles.move(side, cell, action) for action in range(4)]
-    assert dynamics.next_cell[goal, cell].tolist() == moves
+    assert dynamics.next_cell[goal, cell, :, 0].tolist() == moves
     assert dynamics.reward[goal, cell].tolist() == [to == goal for to in moves]
     apart = np.subtract(divmod(goal, side), divmod(cell, side))
     assert shortest_paths(World(size))[goal, cell] == np.abs(apart).sum()

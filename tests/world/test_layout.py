@@ -4,6 +4,7 @@ from hypothesis import strategies as st
 
 from citc_jax import UserError
 from citc_jax.config.settings import Settings
+from citc_jax.runtime.inputs import with_inputs
 from citc_jax.world.layout import read_layout
 
 ROWS = ["######", "#..#C#", "#....#", "######"]
@@ -49,7 +50,7 @@ def test_a_bad_file_is_named_with_its_place(tmp_path, content, message):
 
 
 def test_a_layout_sets_the_grid_size():
-    assert Settings().changed({"layout": LAYOUT}).grid_size == 6
+    assert Settings().changed({"layout": LAYOUT}).task.grid_size == 6
 
 
 @pytest.mark.parametrize(
@@ -67,4 +68,4 @@ def test_a_layout_sets_the_grid_size():
 )
 def test_settings_that_do_not_fit_are_refused(changes, message):
     with pytest.raises(UserError, match=message):
-        Settings().changed(changes)
+        with_inputs(Settings(), changes)

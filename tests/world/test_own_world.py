@@ -7,7 +7,6 @@ import pytest
 from citc_jax import UserError
 from citc_jax.world import explore, user_world
 from citc_jax.world.grid import World
-from citc_jax.world.phases import phase_distances
 from citc_jax.world.regret import exact_regret, table_shape
 from citc_jax.world.task import make_task
 from tests import oracles
@@ -62,8 +61,6 @@ def test_regret_matches_a_plain_recursion(seed, monkeypatch):
     starts = {(island, 1): 1 + (island == 0) for island in range(5)}
     expected = oracles.any_regret(starts, step, lambda s, p: by_node[*s, p], 3, 0.9, 5)
     assert float(exact_regret(task, table)) == pytest.approx(expected, abs=1e-5)
-    uniform = phase_distances(task, np.full(task.wasteful.shape, 1 / 3))
-    assert uniform["distance_3"] == pytest.approx(0.25)
     stored = world.policy_arrays(table[:, :, 3])
     np.testing.assert_array_equal(stored["policy"], by_node[*stored["state.place"].T, 3])
 
@@ -74,7 +71,6 @@ def test_the_gridworld_as_an_own_world_has_the_same_optimum():
         for world in (World(6), user_world.OwnWorld(World(6)))
     )
     assert found.world.num_goals * found.world.num_cells == 256
-    assert found.wasteful.sum() == native.wasteful.sum()
     np.testing.assert_allclose(np.sort(found.best_return, None), np.sort(native.best_return, None))
 
 

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from citc_jax.world.grid import LEFT, World
-from citc_jax.world.phases import corner_pairs, label_phases, phase_distances
+from citc_jax.world.phases import corner_distances, corner_pairs, label_phases
 from citc_jax.world.regret import exact_regret, expected_return, generic_regret
 from citc_jax.world.task import make_task
 from tests import oracles
@@ -16,7 +16,7 @@ def test_written_out_policies_match_the_reference(phase):
     table = jnp.asarray(oracles.written_out_policy(11, phase))
     for case in oracles.VALUES["exemplars"][phase]:
         task = make_task(World(13), alpha=case["alpha"], gamma=case["gamma"], horizon=64)
-        found = phase_distances(task, table[:, :, 4])
+        found = corner_distances(task.world, table[:, :, 4])
         found["regret"] = exact_regret(task, table)
         for name in oracles.FIGURES:
             assert float(found[name]) == pytest.approx(case[name], abs=1e-5), name
@@ -43,8 +43,7 @@ def test_generic_regret_is_the_uniform_policys():
 
 
 def test_the_number_of_forbidden_pairs():
-    task = make_task(World(13), alpha=0, gamma=0.98, horizon=64)
-    pairs = corner_pairs(task.world) | {"3": task.wasteful}
+    pairs = corner_pairs(World(13))
     counts = {phase: int(mask.sum()) for phase, mask in pairs.items()}
     assert counts == {"1": 4 * 14_520, "2a": 31_680, "2b": 32_780, "3": 31_460}
 

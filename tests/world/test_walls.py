@@ -10,7 +10,7 @@ from scipy import stats
 from citc_jax import UserError
 from citc_jax.world.grid import DOWN, LEFT, RIGHT, UP, World
 from citc_jax.world.mazes import Mazes
-from citc_jax.world.phases import phase_distances
+from citc_jax.world.phases import corner_distances
 from citc_jax.world.regret import exact_regret, table_shape
 from citc_jax.world.task import make_task, sample_starts
 from tests import oracles
@@ -46,27 +46,15 @@ def test_regret_among_walls_matches_a_plain_recursion(seed, alpha, gamma):
     assert float(exact_regret(task, table)) == pytest.approx(expected, abs=1e-6)
 
 
-def test_phase_3_goes_round_walls_and_the_others_are_left_out():
-    task = make_task(WORLD, alpha=0.5, gamma=0.9, horizon=2)
-    to_top_right = [np.flatnonzero(~row).tolist() for row in np.asarray(task.wasteful[1])]
-    anything = [0, 1, 2, 3]
-    assert to_top_right == [[DOWN], anything, anything, [RIGHT], [RIGHT], [UP]]
-    assert not task.wasteful[2].any()
-    distances = phase_distances(task, np.full((6, 6, 4), 0.25))
-    assert distances.pop("distance_3") == pytest.approx(0.25)
-    assert np.isnan(list(distances.values())).all()
-
-
 def test_phases_turn_with_the_favoured_corner():
     policy = np.random.default_rng(0).dirichlet(np.ones(4), size=(3, 3, 3, 3))
     mirrored = policy[::-1, :, ::-1][..., [DOWN, LEFT, UP, RIGHT]]
 
     def distances(favoured, policy):
-        task = make_task(World(5, favoured=favoured), alpha=0.5, gamma=0.9, horizon=3)
-        return np.array(list(phase_distances(task, policy.reshape(9, 9, 4)).values()))
+        return list(corner_distances(World(5, favoured=favoured), policy.reshape(9, 9, 4)).values())
 
     np.testing.assert_allclose(distances((3, 1), mirrored), distances(None, policy), rtol=1e-5)
-    assert np.isnan(distances((2, 1), policy)).tolist() == [True, True, True, False]
+    assert distances((2, 1), policy) == []
 
 
 @pytest.mark.parametrize("alpha", [0, 0.3])

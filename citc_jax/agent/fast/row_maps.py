@@ -14,6 +14,7 @@ from citc_jax.agent.engine import NetworkRunner
 from citc_jax.agent.fast.lowering import ALIGNMENT
 from citc_jax.agent.network import Params
 from citc_jax.parallel import AXIS, Tree, mesh_of
+from citc_jax.scatter import true_places
 from citc_jax.world.indexed import lookup
 
 Count = int | jax.Array
@@ -58,7 +59,8 @@ def map_needed_rows(
 
     def store(index: jax.Array, outputs: jax.Array, *operands: Any) -> jax.Array:
         params, rows, order = operands
-        return outputs.at[order[index]].set(f(params, _take(rows, order[index])), mode="drop")
+        chunk = f(params, _take(rows, order[index]))
+        return outputs.at[order[index]].set(chunk, mode="drop", unique_indices=True)
 
     return _accumulate(store, runner, chunks, zeros, params, rows, order)
 
@@ -97,8 +99,7 @@ def _in_chunks(needed: jax.Array, size: int) -> tuple[jax.Array, jax.Array]:
     """The needed rows as [chunk, size], padded past the last row, and how many chunks have any."""
     size = math.ceil(min(size, len(needed)) / ALIGNMENT) * ALIGNMENT
     slots = math.ceil(len(needed) / size) * size
-    order = jnp.flatnonzero(needed, size=slots, fill_value=len(needed))
-    return order.reshape(-1, size), (needed.sum() + size - 1) // size
+    return true_places(needed, slots).reshape(-1, size), (needed.sum() + size - 1) // size
 
 
 def _devices_for_one_pass(count: int, runner: NetworkRunner) -> int:

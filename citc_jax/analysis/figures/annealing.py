@@ -12,10 +12,10 @@ from citc_jax.analysis.estimations import played_name
 from citc_jax.analysis.figures import style
 from citc_jax.analysis.figures.plots import Plot
 from citc_jax.analysis.results import Results
-from citc_jax.config.settings import Settings
+from citc_jax.config.settings import ESTIMATE_SETTINGS
 from citc_jax.world.phases import PHASES
 
-_SETTING = [name for name in Settings().estimation() if name != "nbeta"]
+_SETTING = [name for name in ESTIMATE_SETTINGS if name != "nbeta"]
 _CURVES = {"llc": "LLC", "free_energy": "local free energy"}
 _SHOWN = ["step", "phase", "nbeta", "llc_regret", "llc", "llc_stderr"]
 _SHOWN += ["free_energy", "free_energy_stderr", "verdict", "note"]
@@ -23,10 +23,11 @@ _SHOWN += ["free_energy", "free_energy_stderr", "verdict", "note"]
 
 def annealing_plots(results: Results) -> Iterator[Plot]:
     """One for each setting of the run that shows the most, among those that were annealed."""
-    for run in [run for run in results.ranked() if run.folder.annealing_file.exists()][:1]:
+    for run in [run for run in results.ranked() if run.folder.table("annealing").file.exists()][:1]:
         with run.problems.tolerated():
-            table = run.folder.annealing()
+            table = run.folder.table("annealing").frame()
             table["phase"] = table["step"].map(run.metrics.set_index("step")["phase"])
+            table["other_horizon"] = table["horizon"] != run.settings.task.horizon
             groups = table.sort_values(["step", "nbeta"]).groupby(_SETTING, sort=False)
             for number, (_, rows) in enumerate(groups, start=1):
                 yield _plot(rows, run.title)._replace(number=number)

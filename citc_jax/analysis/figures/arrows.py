@@ -20,7 +20,7 @@ from citc_jax.world.phases import PHASES
 
 def policy_plots(results: Results) -> Iterator[Plot | Missing]:
     run = results.ranked()[0]
-    if run.settings.world:
+    if run.settings.task.world:
         return
     policies, scenes = typical_policies(run), run.scenes
     if not (policies and scenes):

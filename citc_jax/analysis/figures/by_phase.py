@@ -51,7 +51,7 @@ def nonlinearity_plots(results: Results) -> Iterator[Plot | Missing]:
 
 
 def _training_on(results: Results) -> str:
-    return sweeping(results, steps=2 * max(results.ranked()[0].settings.steps, 1))
+    return sweeping(results, steps=2 * max(results.ranked()[0].settings.training.steps, 1))
 
 
 def _by_phase(estimation: Estimation, means: pd.DataFrame, results: Results) -> Plot:

@@ -46,7 +46,7 @@ def norm_growth(results: Results) -> pd.DataFrame:
     """By condition, appendix G's claim that the weight norm only rises."""
     rows = []
     for run in results.trained:
-        scheduled = run.metrics["step"].isin(scheduled_steps(run.settings))
+        scheduled = run.metrics["step"].isin(scheduled_steps(run.settings.training))
         norms = run.metrics["weight_norm"][scheduled].to_numpy()
         rows.append((run.condition, np.abs(np.diff(norms).min(initial=0))))
     falls = pd.DataFrame(rows, columns=["condition", "fall"]).groupby("condition", sort=False)

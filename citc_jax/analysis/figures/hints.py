@@ -1,6 +1,5 @@
 """The commands that would give a figure the data that it lacks."""
 
-import dataclasses
 import shlex
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -10,6 +9,7 @@ from citc_jax.analysis.figures.plots import Missing
 from citc_jax.analysis.results import Results
 from citc_jax.config.axes import Point
 from citc_jax.config.presets import PRESETS
+from citc_jax.config.scopes import idle_settings
 from citc_jax.config.settings import Settings
 
 SEEDS = 8
@@ -28,7 +28,7 @@ def missing_targets(results: Results, figures: Mapping[int, Target]) -> Iterator
 def estimating(results: Results, target: Target) -> str:
     """Estimates at `target`: for the run, or for the seeds of a sweep's most telling condition."""
     best = results.ranked()[0]
-    alpha, gamma = target or (best.settings.alpha, best.settings.gamma)
+    alpha, gamma = target or (best.settings.task.alpha, best.settings.task.gamma)
     flags: dict[str, Any] = {"llc_alpha": alpha, "llc_gamma": gamma}
     if _named_by_sweep(results):
         return sweeping(results, **flags)
@@ -42,7 +42,9 @@ def sweeping(results: Results, more_seeds: bool = False, **flags: Any) -> str:
     It goes in a new folder if `citc sweep` would not know the runs that are there.
     """
     best = results.ranked()[0]
-    seeds = {run.settings.seed for run in results.members if run.condition == best.condition}
+    seeds = {
+        run.settings.training.seed for run in results.members if run.condition == best.condition
+    }
     if more_seeds or not results.is_sweep:
         seeds |= set(range(SEEDS))
     whole_range = len(seeds) > 1 and max(seeds) == len(seeds) - 1
@@ -51,8 +53,8 @@ def sweeping(results: Results, more_seeds: bool = False, **flags: Any) -> str:
     sweep = {
         "run_dir": run_dir,
         **_settings_flags(best.settings),
-        "alphas": best.settings.alpha,
-        "gammas": best.settings.gamma,
+        "alphas": best.settings.task.alpha,
+        "gammas": best.settings.task.gamma,
         "seeds": f"0-{max(seeds)}" if whole_range else ",".join(map(str, sorted(seeds))),
     }
     return _command("sweep", sweep | flags)
@@ -65,13 +67,14 @@ def _named_by_sweep(results: Results) -> bool:
 
 def _settings_flags(settings: Settings) -> dict[str, Any]:
     """The nearest preset and the changes to it, but for what a sweep varies."""
-    values = dataclasses.asdict(settings)
-    names = [name for name in values if name not in ("alpha", "gamma", "seed")]
+    values, idle = settings.values(), dict(idle_settings(settings))
+    names = [name for name in values if name not in (*Point._fields, *idle)]
     options = []
     for preset, base in PRESETS.items():
-        protocol = {"protocol": settings.protocol} if settings.protocol != base.protocol else {}
-        implied = base.changed(protocol)
-        changes = {name: values[name] for name in names if values[name] != getattr(implied, name)}
+        is_other = values["protocol"] != base.estimation.protocol
+        protocol = {"protocol": values["protocol"]} if is_other else {}
+        implied = base.changed(protocol).values()
+        changes = {name: values[name] for name in names if values[name] != implied[name]}
         options.append({"preset": preset} | protocol | changes)
     return min(options, key=len)
 

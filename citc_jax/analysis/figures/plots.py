@@ -1,8 +1,7 @@
-"""What a section of the report yields, and how a figure is saved."""
+"""What a section of the report yields, and the files that a figure becomes."""
 
 import io
 from collections.abc import Callable, Iterable, Mapping
-from pathlib import Path
 from types import MappingProxyType
 from typing import NamedTuple
 
@@ -10,7 +9,6 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from citc_jax.analysis.results import Results
-from citc_jax.store.files import replacing
 
 DPI = 130
 
@@ -37,25 +35,17 @@ class Section(NamedTuple):
     needs_all_phases: bool = False
 
 
-def save_plot(plot: Plot, folder: Path, name: str) -> dict[str, bytes]:
-    """Writes the plot as PNG and PDF, and its data as CSV. Returns each file's bytes by name."""
+def plot_files(plot: Plot, name: str) -> dict[str, bytes]:
+    """The plot as PNG and PDF, and its data as CSV, by the names of their files."""
     name += f"_{plot.number}" if plot.number > 1 else ""
     if runner := plot.figure.get_layout_engine():  # Else each format would be laid out anew.
         runner.execute(plot.figure)
         plot.figure.set_layout_engine(None)
-    files = {
+    return {
         f"{name}.png": _image(plot.figure, "png", {}),
         f"{name}.pdf": _image(plot.figure, "pdf", {"CreationDate": None}),
         f"{name}.csv": csv_bytes(plot.data),
     } | {f"{name}_{key}.csv": csv_bytes(table) for key, table in plot.tables.items()}
-    write_files(folder, files)
-    return files
-
-
-def write_files(folder: Path, files: Mapping[str, bytes]) -> None:
-    for name, content in files.items():
-        with replacing(folder / name) as file:
-            file.write(content)
 
 
 def csv_bytes(table: pd.DataFrame) -> bytes:

@@ -1,7 +1,6 @@
 """Figures of weight-refined LLCs and of susceptibilities."""
 
 from collections.abc import Iterator
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -11,7 +10,6 @@ from matplotlib.colors import CenteredNorm
 from citc_jax.analysis.estimations import played_name, scale_name
 from citc_jax.analysis.figures import style
 from citc_jax.analysis.figures.plots import Plot
-from citc_jax.config.settings import Settings
 from citc_jax.store.folder import RunFolder
 
 MAX_MAPS = 6
@@ -19,7 +17,7 @@ MAX_MAPS = 6
 
 def refined_plots(folder: RunFolder) -> Iterator[Plot]:
     """One for each setting. Where parts are many, each block's have a panel."""
-    for number, (setting, rows) in enumerate(_by_setting(folder, folder.refined_file), start=1):
+    for number, (setting, rows) in enumerate(_by_setting(folder, "refined"), start=1):
         many = rows["part"].nunique() > len(style.CYCLE)
         groups = rows.groupby(rows["part"].str.split("/").str[0] if many else lambda _: "")
         title = f"Weight-refined LLCs ({setting})"
@@ -39,7 +37,7 @@ def refined_plots(folder: RunFolder) -> Iterator[Plot]:
 
 def susceptibility_plots(folder: RunFolder) -> Iterator[Plot]:
     """One for each setting and part: α and γ over training, above maps of the goals."""
-    groups = _by_setting(folder, folder.susceptibilities_file, "part")
+    groups = _by_setting(folder, "susceptibilities", "part")
     for number, (setting, rows) in enumerate(groups, start=1):
         title = f"Susceptibilities of the LLC: weights {rows['part'].iloc[0]} ({setting})"
         figure = style.new_figure(title, 6.4)
@@ -60,13 +58,13 @@ def susceptibility_plots(folder: RunFolder) -> Iterator[Plot]:
         yield Plot(figure, rows, caption, number=number)
 
 
-def _by_setting(folder: RunFolder, file: Path, *more: str) -> Iterator[tuple[str, pd.DataFrame]]:
-    if file.exists():
-        table = folder.estimates(file)
-        for _, rows in table.groupby([*Settings().estimation(), *more], sort=False):
-            row = rows.iloc[0]
-            sampler = f"nβ={row['nbeta']:g}, localization {row['localization']:g}"
-            yield f"{scale_name(row)}, {played_name(row)}, {sampler}", rows
+def _by_setting(folder: RunFolder, name: str, *more: str) -> Iterator[tuple[str, pd.DataFrame]]:
+    table = folder.table(name).frame()
+    for _, rows in table.groupby(["setting_id", *more], sort=False):
+        row = rows.iloc[0].copy()
+        row["other_horizon"] = row["horizon"] != folder.settings().task.horizon
+        sampler = f"nβ={row['nbeta']:g}, localization {row['localization']:g}"
+        yield f"{scale_name(row)}, {played_name(row)}, {sampler}", rows
 
 
 def _draw_over_training(axes: Axes, rows: pd.DataFrame, column: str, label: str) -> object:

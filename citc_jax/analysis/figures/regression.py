@@ -27,7 +27,7 @@ def regression_plots(results: Results) -> Iterator[Plot | Missing]:
             number += 1
             yield _plot(str(variant), runs, table, predictions)._replace(number=number)
     if not number:
-        settings = results.ranked()[0].settings
+        settings = results.ranked()[0].settings.task
         alphas = sorted({settings.alpha, round(0.75 * settings.alpha or 0.4, 2)})
         gammas = sorted({settings.gamma, round(0.98 * settings.gamma or 0.9, 3)})
         grid = {"alphas": ",".join(map(str, alphas)), "gammas": ",".join(map(str, gammas))}

@@ -9,7 +9,7 @@ from citc_jax.analysis.figures import style
 from citc_jax.analysis.figures.plots import Plot
 from citc_jax.analysis.results import Results
 from citc_jax.analysis.stats.survival import ENTERED, Entry, entry_statistics, phase_entries
-from citc_jax.config.settings import Settings
+from citc_jax.config.training import TrainingSettings
 from citc_jax.training.schedule import scheduled_steps
 from citc_jax.world.phases import PHASES, label_phases
 
@@ -37,7 +37,7 @@ def sensitivity_table(results: Results) -> pd.DataFrame:
     steps = reached.pivot(index=[*keys, "run"], columns="phase", values="step")
     complete = steps.notna().all(axis="columns")
 
-    schedule = scheduled_steps(Settings(steps=max(run.settings.steps for run in results.trained)))
+    schedule = scheduled_steps(TrainingSettings(steps=int(results.runs["steps"].max())))
     figures = {"complete": complete}
     for name, (first, second) in _GAPS.items():
         figures[f"updates_{name}"] = (steps[second] - steps[first]).where(complete)

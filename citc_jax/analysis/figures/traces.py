@@ -9,9 +9,7 @@ from citc_jax.analysis.figures import style
 from citc_jax.analysis.figures.plots import Plot
 from citc_jax.analysis.reading import Run
 from citc_jax.analysis.results import Results
-from citc_jax.errors import UserError
 from citc_jax.slt.plot import draw_traces, thin
-from citc_jax.store.files import read_arrays
 
 MAX_PANELS = 9
 
@@ -35,10 +33,7 @@ def trace_plots(results: Results) -> Iterator[Plot]:
 
 
 def _draws(run: Run, row: pd.Series) -> np.ndarray:
-    file = run.folder.chains / row["traces"]
-    regrets = read_arrays(file).get("regret", np.empty(0))
-    if regrets.shape != (row["chains"], row["chain_steps"]):
-        raise UserError(f"{file} is damaged: delete it to sample those chains again")
+    regrets = run.folder.regret_traces(row["traces"], (row["chains"], row["chain_steps"]))
     return row["nbeta"] * (np.float64(regrets) - row["llc_regret"])
 
 

@@ -25,7 +25,8 @@ def runs(results: Results) -> list[str]:
         summary = listed.join(when.add_prefix("enters "), on="run")
     else:
         (run,) = results.members
-        state = f"{run.title}: {table['last_step'].item():,} of {run.settings.steps:,} updates."
+        done, planned = table["last_step"].item(), run.settings.training.steps
+        state = f"{run.title}: {done:,} of {planned:,} updates."
         summary = phase_table(run.metrics)
     notes = [f"{run.name}: {run.note}" for run in results.members if run.note]
     problems = map(markup.problem, [*results.problems, *notes])

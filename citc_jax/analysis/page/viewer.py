@@ -41,7 +41,7 @@ def _evenly(total: int, count: int) -> np.ndarray:
 
 
 def _run_data(run: Run) -> dict[str, Any] | None:
-    side, rows = run.settings.grid_size - 2, run.policy_rows()
+    side, rows = run.settings.task.grid_size - 2, run.policy_rows()
     if rows.empty or not (scenes := run.scenes):
         return None
     frames, lattice = plan(side, len(rows))
@@ -61,7 +61,7 @@ def _run_data(run: Run) -> dict[str, Any] | None:
         "goals": places[scenes.cheese[goals]].tolist(),
         "walls": [np.flatnonzero(scenes.walls[goal, 1:-1, 1:-1]).tolist() for goal in goals],
         "everywhere": len(goals) == len(places),
-        "mazes": run.settings.wall_density > 0,
+        "mazes": run.settings.task.wall_density > 0,
         "frames": shown.reset_index().to_dict("records"),
         "curve": thinned(run.metrics)[["step", "regret", "phase"]].round(4).to_numpy().tolist(),
         "percents": base64.b64encode(packed).decode(),  # [frame, goal, place, action]

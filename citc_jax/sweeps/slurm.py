@@ -5,27 +5,20 @@ import importlib.util
 import io
 import shutil
 import signal
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from citc_jax.cli.flags import Flag, Options
 from citc_jax.errors import UserError, first_line
+from citc_jax.pacing import STOP_SIGNALS
 
+Options = dict[str, Any]
+Program = Callable[[list[str]], int]
+"""From a command line to its exit status."""
 MAX_JOBS = 10_000
 MAX_TIMEOUTS = 100
 """How often one job may requeue itself at its time limit."""
 
-FLAGS = {
-    "slurm_jobs": Flag(int, "Submit the sweep as an array of this many jobs, and return."),
-    "slurm_minutes": Flag(int, "A job's time limit, at which it saves and is requeued. [240]"),
-    "slurm_cpus": Flag(int, "Cores for each job. [4]"),
-    "slurm_gpus": Flag(int, "GPUs for each job. [0]"),
-    "slurm_mem_gb": Flag(int, "Memory for each job. [8]"),
-    "slurm_partition": Flag(str, "As for sbatch."),
-    "slurm_account": Flag(str, "As for sbatch."),
-    "slurm_qos": Flag(str, "As for sbatch."),
-    "slurm_constraint": Flag(str, "As for sbatch."),
-}
 # For each number: its name in submitit, its default and its least value.
 _NUMBERS = {
     "minutes": ("time", 240, 5),
@@ -38,15 +31,15 @@ _NUMBERS = {
 class Job:
     """A `citc` command line. It travels in submitit's own file, and no shell reads it."""
 
+    def __init__(self, program: Program) -> None:
+        self._program = program
+
     def __call__(self, arguments: list[str]) -> None:
         import submitit
 
-        from citc_jax.cli.main import main
-        from citc_jax.pacing import STOP_SIGNALS
-
         # A stage saves at Slurm's warning, then passes it on to submitit, which requeues.
         STOP_SIGNALS.add(signal.Signals[f"SIG{submitit.JobEnvironment.USR_SIG}"])
-        if status := main(arguments):
+        if status := self._program(arguments):
             raise SystemExit(status)
 
     def checkpoint(self, arguments: list[str]) -> Any:
@@ -58,7 +51,8 @@ class Job:
 
 def take_request(options: Options) -> tuple[int, dict[str, Any]]:
     """Takes Slurm's flags out of `options`. Gives the number of jobs, and submitit's parameters."""
-    given = {name.removeprefix("slurm_"): options.pop(name) for name in FLAGS if name in options}
+    names = [name for name in options if name.startswith("slurm_")]
+    given = {name.removeprefix("slurm_"): options.pop(name) for name in names}
     if "jobs" not in given:
         raise UserError(f"--slurm_{next(iter(given))} needs --slurm_jobs")
     if "share" in options:
@@ -88,7 +82,7 @@ def log_folder(sweep: Path) -> Path:
     return folder
 
 
-def submit(folder: Path, parameters: dict[str, Any], jobs: list[Options]) -> str:
+def submit(program: Program, folder: Path, parameters: dict[str, Any], jobs: list[Options]) -> str:
     """Submits `citc sweep` with each of these sets of flags, and returns the array's id."""
     import submitit
 
@@ -107,7 +101,7 @@ def submit(folder: Path, parameters: dict[str, Any], jobs: list[Options]) -> str
     ]
     try:
         with contextlib.redirect_stderr(io.StringIO()):  # It prints what it then raises.
-            return executor.map_array(Job(), lines)[0].job_id.split("_")[0]
+            return executor.map_array(Job(program), lines)[0].job_id.split("_")[0]
     except submitit.core.utils.FailedJobError as error:
         raise UserError(f"Slurm refused the jobs: {first_line(error)}") from error
 

@@ -1,6 +1,5 @@
 """Chains on disk: saved as they go, resumed and extended."""
 
-import contextlib
 import hashlib
 import json
 from dataclasses import replace
@@ -11,10 +10,10 @@ import jax
 import numpy as np
 
 from citc_jax.errors import UserError
-from citc_jax.estimation.estimator import LLCEstimator
-from citc_jax.pacing import Pacer, Paused, paced
+from citc_jax.pacing import Pacer, Paused
 from citc_jax.slt.chains import Chains
-from citc_jax.slt.driver import MAX_BLOCK, Traces
+from citc_jax.slt.driver import Traces
+from citc_jax.slt.stopping import Stopping
 from citc_jax.store.files import read_arrays, write_arrays
 
 _PAIRS = "gaussian_regret"
@@ -28,16 +27,13 @@ class ChainStore:
     """
 
     def __init__(
-        self,
-        sampling: LLCEstimator,
-        identity: dict[str, Any],
-        directory: Path | None,
-        prefix: str = "",
+        self, stopping: Stopping, identity: dict[str, Any], directory: Path | None, prefix: str
     ) -> None:
-        self._stopping = stopping = sampling.stopping
+        self._stopping, identity = stopping, dict(identity)
+        grid_size = identity.pop("grid_size")
 
         def path(length: Any, suffix: str) -> Path | None:
-            named = [identity | {"chain_steps": length}, sampling.settings.grid_size]
+            named = [identity | {"chain_steps": length}, grid_size]
             name = hashlib.sha256(json.dumps(named, sort_keys=True).encode()).hexdigest()[:12]
             return directory and directory / f"{prefix}{name}{suffix}"
 
@@ -90,15 +86,6 @@ class ChainStore:
     def drop_state(self) -> None:
         if self.state_file:
             self.state_file.unlink(missing_ok=True)
-
-
-def paced_chains(
-    sampling: LLCEstimator, sites: int | None
-) -> contextlib.AbstractContextManager[Pacer]:
-    """The total is known only for a known number of `sites`, with chains that just take steps."""
-    steps = None if hasattr(sampling.sampler, "gaussian_pairs") else sampling.stopping.steps
-    total = sites * steps if sites and steps else None
-    return paced("estimate", "step", done=0, total=total, max_block=MAX_BLOCK)
 
 
 def _restored(chains: Chains, file: Path, with_states: bool) -> Chains:

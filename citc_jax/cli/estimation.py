@@ -1,6 +1,7 @@
-"""The commands that study chains: annealing, calibration, parts and susceptibilities."""
+"""The commands that run chains."""
 
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Any
 
 import citc_jax
@@ -18,10 +19,9 @@ from citc_jax.cli.common import (
     require,
 )
 from citc_jax.cli.flags import Command, Flag, Options, steps_or_word, words
-from citc_jax.config.fields import COMPUTE, SAMPLING, WORLD
-from citc_jax.config.settings import AXES
+from citc_jax.config.estimation import AXES
+from citc_jax.config.scopes import ESTIMATION
 
-GROUPS = (WORLD, SAMPLING, COMPUTE)
 ONE_IN_EACH = {
     "checkpoints": Flag(
         str, "`phases` for one in each, `staircase`, `all`, or steps. [phases]", steps_or_word
@@ -29,42 +29,44 @@ ONE_IN_EACH = {
 }
 
 
+def estimate(options: Options) -> None:
+    if reads_weights(options, with_run="checkpoints", with_weights="chains_dir"):
+        print_json(citc_jax.estimate_weights(options.pop("weights"), **options))
+    else:
+        print_estimates(options["run_dir"], citc_jax.estimate(**options))
+
+
 def anneal(options: Options) -> None:
     from citc_jax.analysis.figures.annealing import annealing_plots
-    from citc_jax.config.axes import read_axis
 
-    if "nbetas" in options:
-        options["nbetas"] = read_axis("nbeta", options["nbetas"])
     if reads_weights(options, with_run="checkpoints", with_weights="chains_dir"):
         print_json(citc_jax.anneal_weights(options.pop("weights"), **options).to_dict("records"))
         return
-    table, run_dir = citc_jax.anneal(**options), options["run_dir"]
+    table, results = citc_jax.anneal(**options), citc_jax.load(options["run_dir"])
     figures = ["llc", "llc_stderr", "free_energy", "free_energy_stderr", "verdict", "note"]
     print_table(table[["step", "nbeta", "localization", *figures]])
-    plots = list(annealing_plots(citc_jax.load(run_dir)))
+    plots = list(annealing_plots(results))
     print(*(plot.caption for plot in plots), sep="\n")
-    _draw(plots, run_dir, "annealing")
+    _draw(plots, results.path, "annealing")
 
 
 def calibrate(options: Options) -> None:
-    from citc_jax.analysis.figures.calibration import calibration_plot
-    from citc_jax.config.axes import read_axis
+    from citc_jax.analysis.figures.calibration import advice, calibration_plots
+    from citc_jax.store.folder import RunFolder
 
-    options |= {f"{n}s": read_axis(n, options[f"{n}s"]) for n in AXES if f"{n}s" in options}
     if reads_weights(options, with_run="checkpoints", with_weights="out"):
-        folder = options.setdefault("out", "runs/calibration")
+        folder = RunFolder(options.setdefault("out", "runs/calibration"), "out")
         table = citc_jax.calibrate_weights(options.pop("weights"), **options)
     else:
-        folder, table = options["run_dir"], citc_jax.calibrate(**options)
+        folder, table = RunFolder(options["run_dir"]), citc_jax.calibrate(**options)
     cells = table.assign(
         cell=table["llc"].map("{:.3g} ".format)
         + table["llc_stderr"].map("± {:.2g} ".format)
         + table["verdict"]
     ).pivot(index=list(AXES), columns="checkpoint", values="cell")
     print_table(cells[table["checkpoint"].unique()].rename_axis(columns=None).reset_index())
-    plot = calibration_plot(table)
-    print(plot.caption)
-    _draw([plot], folder, "calibration")
+    print(advice(table))
+    _draw(calibration_plots(folder), folder.path, "calibration")
 
 
 def refine(options: Options) -> None:
@@ -72,8 +74,9 @@ def refine(options: Options) -> None:
     from citc_jax.store.folder import RunFolder
 
     require(options, "run_dir")
-    print_estimates(options["run_dir"], citc_jax.refine(**options))
-    _draw(refined_plots(RunFolder(options["run_dir"])), options["run_dir"], "refined")
+    table, folder = citc_jax.refine(**options), RunFolder(options["run_dir"])
+    print_estimates(folder.path, table)
+    _draw(refined_plots(folder), folder.path, "refined")
 
 
 def susceptibility(options: Options) -> None:
@@ -85,17 +88,18 @@ def susceptibility(options: Options) -> None:
     print_estimates(folder.path, table[table["perturbation"] == "alpha"])
     figures = ["susceptibility", "susceptibility_stderr", "direct", "response", "verdict"]
     print_table(table[table["perturbation"] != "goal"][["step", "part", "perturbation", *figures]])
-    print(f"each goal's: {folder.susceptibilities_file}")
+    print(f"each goal's: {folder.table('susceptibilities').file}")
     _draw(susceptibility_plots(folder), folder.path, "susceptibilities")
 
 
-def _draw(plots: Iterable[Any], run_dir: Any, name: str) -> None:
-    from citc_jax.analysis.figures.plots import save_plot
-    from citc_jax.store.folder import RunFolder
+def _draw(plots: Iterable[Any], folder: Path, name: str) -> None:
+    from citc_jax.analysis.figures.plots import plot_files
+    from citc_jax.store.figures import Figures
 
-    figures = RunFolder(run_dir).figures
-    for plot in plots:
-        print(f"figure: {figures / next(iter(save_plot(plot, figures, name)))}")
+    with (figures := Figures(folder)).turn():
+        for plot in plots:
+            figures.add(files := plot_files(plot, name))
+            print(f"figure: {figures.directory / next(iter(files))}")
 
 
 def _parts_flag(default: str) -> dict[str, Flag]:
@@ -104,6 +108,12 @@ def _parts_flag(default: str) -> dict[str, Flag]:
 
 
 COMMANDS = {
+    "estimate": Command(
+        estimate,
+        "Estimate the LLC at checkpoints of a run, or at a weights file.",
+        SOURCE | CHECKPOINTS | CHAINS_DIR | DEVICE,
+        ESTIMATION,
+    ),
     "anneal": Command(
         anneal,
         "Estimate the LLC and the local free energy over a range of nβ.",
@@ -112,7 +122,7 @@ COMMANDS = {
         | {"nbetas": Flag(str, "Values, with commas. [1/64, 1/16, ¼ and 1 times nbeta]")}
         | CHAINS_DIR
         | DEVICE,
-        GROUPS,
+        ESTIMATION,
     ),
     "calibrate": Command(
         calibrate,
@@ -126,18 +136,18 @@ COMMANDS = {
             **PRESET,
             **DEVICE,
         },
-        GROUPS,
+        ESTIMATION,
     ),
     "refine": Command(
         refine,
         "Estimate the LLC of each part of the network, with the rest held still.",
         RUN | CHECKPOINTS | _parts_flag("blocks") | PRESET | DEVICE,
-        GROUPS,
+        ESTIMATION,
     ),
     "susceptibility": Command(
         susceptibility,
-        "Estimate the exact protocol's LLC's slope in α, γ and each goal's weight.",
+        "Estimate how fast the LLC changes with α, γ and each goal's weight.",
         RUN | CHECKPOINTS | _parts_flag("all") | PRESET | DEVICE,
-        GROUPS,
+        ESTIMATION,
     ),
 }
