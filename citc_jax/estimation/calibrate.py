@@ -1,7 +1,5 @@
 """Sampler settings tried over a grid at several checkpoints, and the best that suits them all."""
 
-import itertools
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,21 +8,16 @@ import pandas as pd
 from citc_jax.config.axes import take_axis
 from citc_jax.config.estimation import AXES
 from citc_jax.config.settings import OFF_THE_GRID, Settings
-from citc_jax.errors import UserError
 from citc_jax.estimation.estimator import LLCEstimator
 from citc_jax.estimation.loop import Job, Work
 from citc_jax.estimation.sources import RunSource, Source, WeightsFiles
 from citc_jax.runtime.backend import entry_point
 from citc_jax.runtime.build import sampler_of
+from citc_jax.slt.surveys import calibration
+from citc_jax.slt.surveys.calibration import MAX_CHAINS, Axis
 from citc_jax.store.estimates import Row, is_healthy
 from citc_jax.store.files import PathLike
 from citc_jax.training.schedule import Choice
-
-FACTORS = (0.5, 1, 2)
-"""An axis that is not given takes these multiples of the setting."""
-MAX_CHAINS = 1024
-"""At one checkpoint, over the whole grid."""
-Axis = Sequence[float] | None
 
 
 @entry_point
@@ -65,17 +58,8 @@ def calibrate_weights(
 
 
 def recommend(table: pd.DataFrame) -> pd.Series:
-    """Which rows have the recommended setting, if any setting is healthy at every checkpoint.
-
-    Of those it is the one least pulled towards w*, with the greatest nβ / localization; then the
-    coldest; then the one with the smallest step. Each of these lessens a bias.
-    """
-    by_setting = is_healthy(table).groupby([table[name] for name in AXES])
-    tried = by_setting.transform("size")
-    healthy = table[by_setting.transform("all") & (tried == tried.max())]
-    ranked = healthy.assign(pull=lambda rows: rows["localization"] / rows["nbeta"])
-    best = ranked.sort_values(["pull", "nbeta", "step_size"], ascending=[True, False, True]).head(1)
-    return table[list(AXES)].isin(best[list(AXES)].to_dict("list")).all(axis="columns")
+    """Which rows have the recommended setting, by the rule of `slt.calibrate`."""
+    return calibration.recommend(table, is_healthy(table))
 
 
 def _calibrate(source: Source, changes: dict[str, Any], *axes: Axis) -> pd.DataFrame:
@@ -85,19 +69,14 @@ def _calibrate(source: Source, changes: dict[str, Any], *axes: Axis) -> pd.DataF
 
 
 def _grid(settings: Settings, changes: dict[str, Any], given: Sequence[Axis]) -> list[Settings]:
-    usual, chains = settings.of_estimate(), settings.estimation.chains
-    tunes_itself = sampler_of(settings.estimation, settings.task).is_corrected
-    axes = []
-    for name, values in zip(AXES, given, strict=True):
-        factors = (1,) if name == "step_size" and tunes_itself else FACTORS
-        default = sorted({usual[name] * factor for factor in factors})
-        axes.append(take_axis(name, values, changes, MAX_CHAINS) or default)
-    if (count := math.prod(map(len, axes))) * chains > MAX_CHAINS:
-        raise UserError(
-            f"the grid has {count} settings of {chains} chains: a calibration takes at most "
-            f"{MAX_CHAINS} chains in all"
-        )
-    return [settings.changed(dict(zip(AXES, x, strict=True))) for x in itertools.product(*axes)]
+    pairs = zip(AXES, given, strict=True)
+    points = calibration.grid(
+        settings.of_estimate(),
+        [take_axis(name, values, changes, MAX_CHAINS) for name, values in pairs],
+        tunes_itself=sampler_of(settings.estimation, settings.task).is_corrected,
+        chains=settings.estimation.chains,
+    )
+    return [settings.changed(point) for point in points]
 
 
 def _try(work: Work) -> list[Row]:

@@ -26,6 +26,7 @@ from citc_jax.slt.chains import Chains
 from citc_jax.slt.driver import MAX_BLOCK, Ensemble
 from citc_jax.slt.evidence import LossReference
 from citc_jax.slt.llc import LLC
+from citc_jax.slt.samplers.langevin import with_gaussian_noise
 from citc_jax.slt.stopping import Stopping
 from citc_jax.slt.target import Target, free_weights, with_localization_scale
 from citc_jax.store.estimates import Row, setting_id
@@ -69,6 +70,8 @@ class LLCEstimator:
         self._own = own = settings.estimation
         self.exact = own.protocol == "exact"
         self.sampler, self.task = sampler_of(own, settings.task), task_of(settings.played)
+        if not self.exact:
+            self.sampler = with_gaussian_noise(self.sampler)
         self.runner = runner_of(settings, self.task.world)
         estimator = Estimator(
             runner=self.runner,

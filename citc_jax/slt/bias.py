@@ -58,8 +58,10 @@ def unexplained_rise(target: Target, positions: np.ndarray) -> float:
     rules = [np.polynomial.legendre.leggauss(order) for order in ORDERS]
 
     def miss_and_error(seed: int, end: np.ndarray) -> tuple[float, float]:
+        placed = jnp.asarray(end)
+
         def along(fractions: np.ndarray) -> np.ndarray:
-            return np.array([_on_ray(seed, target, end, float(x)) for x in fractions], float).T
+            return np.array([_on_ray(seed, target, placed, float(x)) for x in fractions], float).T
 
         (at_centre, at_end), _ = along(np.arange(2))
         rough, work = (weights @ along((nodes + 1) / 2)[1] / 2 for nodes, weights in rules)

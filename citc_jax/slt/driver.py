@@ -1,9 +1,10 @@
 """The one loop that runs chains: many at once, in blocks of steps that follow the clock."""
 
 import functools
-from collections.abc import Iterator
+import tempfile
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
@@ -12,10 +13,10 @@ from jax.typing import ArrayLike
 
 from citc_jax.pacing import Pacer
 from citc_jax.parallel import Layout, map_jobs
-from citc_jax.slt.target import Draw, Target
+from citc_jax.slt.recorder import MAX_BLOCK as MAX_BLOCK
+from citc_jax.slt.recorder import Recorder
+from citc_jax.slt.target import Draw, Pytree, Target
 
-MAX_BLOCK = 1024
-"""The most steps in one dispatch."""
 UNUSED_NUMBER = np.uint32(2**32 - 1)
 """No chain and no step has it, so a key that is folded with it is free for another use."""
 Traces = dict[str, np.ndarray]
@@ -44,20 +45,40 @@ class Ensemble(NamedTuple):
     target: Target
     chains: int
     layout: Layout
+    recorder: Recorder = Recorder()
+    # For streamed data: from chains, steps and a block's capacity to batches [chain, step, ...].
+    stream: Callable[[range, range, int], Pytree] | None = None
+    turn: int | None = None  # if chains take turns, the most that are in memory at once
+    least_block: int = 1  # steps enough to repay a dispatch, where that copies large states
 
     def keys(self) -> jax.Array:
         """[chain]."""
         return jax.vmap(jax.random.fold_in, (None, 0))(self.key, np.arange(self.chains))
 
-    def operands(self) -> tuple[Layout, jax.Array, Any, Target]:
+    def operands(self) -> "_Operands":
         """On their devices. The sampler's settings are traced, in the precision of the weights."""
         kind = jnp.result_type(*jax.tree.leaves(self.target.centre))
         sampler = jax.tree.map(lambda x: np.array(x, kind), self.sampler)
-        return (
-            self.layout,
-            self.layout.deal(self.keys()),
-            *self.layout.place((sampler, self.target)),
-        )
+        shared = self.layout.place((sampler, self.target, self.recorder))
+        return _Operands(self.layout, (self.layout.deal(self.keys()), None), *shared)
+
+
+class _Operands(NamedTuple):
+    layout: Layout
+    inputs: tuple[jax.Array, Pytree]  # each chain's key, and its streamed batches for a block
+    sampler: Any
+    target: Target
+    recorder: Recorder
+
+
+class Shelf(Protocol):
+    """Where traces go, if not to memory."""
+
+    def add(self, block: Traces, first: int) -> Traces:
+        """Stores the block that began at step `first`, and gives all the traces up to its end."""
+
+    def require_room(self, numbers: float) -> None:
+        """Refuses traces of so many numbers, if they would not fit."""
 
 
 @dataclass(frozen=True)
@@ -65,8 +86,10 @@ class Walk:
     """Chains, where they stand, and what they have drawn."""
 
     ensemble: Ensemble
-    states: Any = None  # as the layout deals them out; None until they start
+    # None until they start. Then as the layout deals them out, or on disk if they take turns.
+    states: Any = None
     blocks: tuple[Traces, ...] = ()
+    shelf: Shelf | None = None
 
     @property
     def steps(self) -> int:
@@ -79,6 +102,8 @@ class Walk:
         def part(block: Traces, name: str) -> np.ndarray:
             return block[name] if name in block else np.full(block["loss"].shape, np.nan)
 
+        if self.shelf and self.blocks:
+            return self.blocks[0]
         names = self.blocks[-1] if self.blocks else ()
         return {name: np.hstack([part(block, name) for block in self.blocks]) for name in names}
 
@@ -88,36 +113,85 @@ class Walk:
 
     def state_shapes(self) -> Any:
         """The form of one chain's state."""
-        key, sampler, target, _, _ = self.ensemble
+        key, sampler, target, *_ = self.ensemble
         return jax.eval_shape(_init, (key, target.origin), sampler, target)
 
-    def started(self, positions: ArrayLike) -> "Walk":
-        """At `positions` [chain, weight], with nothing drawn."""
-        starts = self.ensemble.layout.deal(positions)
-        return Walk(self.ensemble, _init_all(*self.ensemble.operands(), starts))
+    def started(self, positions: ArrayLike | Callable[[slice], ArrayLike]) -> "Walk":
+        """At `positions` [chain, weight], or those that a function gives for some of the chains."""
+        layout, _, sampler, target, _ = self.ensemble.operands()
+
+        def start(part: slice) -> tuple[Any, Traces]:
+            own = positions(part) if callable(positions) else np.asarray(positions)[part]
+            jobs = layout.deal((self.ensemble.keys()[part], own))
+            return _init_all(layout, jobs, sampler, target), {}
+
+        return replace(self, states=self._in_turns(start)[0], blocks=())
 
     def restored(self, states: Any, traces: Traces) -> "Walk":
         """From an earlier walk's `chain_states` and `traces`."""
-        return Walk(self.ensemble, self.ensemble.layout.deal(states), (traces,) if traces else ())
+        states = states if self.ensemble.turn else self.ensemble.layout.deal(states)
+        return replace(self, states=states, blocks=(traces,) if traces else ())
 
     def advance_to(self, steps: int, pacer: Pacer) -> Iterator["Walk"]:
         """The walk after each block, until it has taken `steps` steps."""
-        walk, done = self, self.steps
+        walk, done, ensemble = self, self.steps, self.ensemble
         if done >= steps:
             return
-        operands, chains = self.ensemble.operands(), self.ensemble.chains
+        operands = ensemble.operands()
         pacer.start_small()
         while done < steps:
-            with pacer.block(steps - done) as count:
-                states, draws = _block(*operands, walk.states, done, count)
-                block = {name: np.asarray(x)[:chains, :count].copy() for name, x in draws.items()}
-            walk, done = replace(walk, states=states, blocks=(*walk.blocks, block)), done + count
+            most = min(steps - done, ensemble.recorder.capacity)
+            with pacer.block(most) as paced:
+                span = range(done, done + max(paced, min(ensemble.least_block, most)))
+                states, block = walk._in_turns(functools.partial(walk._run, operands, span))
+                pacer.bar.update(len(span) - paced)
+            blocks = (self.shelf.add(block, done),) if self.shelf else (*walk.blocks, block)
+            walk, done = replace(walk, states=states, blocks=blocks), span.stop
             yield walk
+
+    def _run(self, operands: _Operands, span: range, part: slice) -> tuple[Any, Traces]:
+        """The steps `span` of the chains `part`."""
+        ensemble, states, (keys, batches) = self.ensemble, self.states, operands.inputs
+        chains, recorder, deal = (
+            range(ensemble.chains)[part],
+            ensemble.recorder,
+            ensemble.layout.deal,
+        )
+        if ensemble.turn:
+            keys, states = deal(jax.tree.map(lambda x: x[part], (ensemble.keys(), states)))
+        if ensemble.stream:
+            batches = deal(ensemble.stream(chains, span, recorder.capacity))
+        operands = operands._replace(inputs=(keys, batches))
+        states, draws = _block(*operands, states, span.start, len(span))
+        return states, {
+            name: np.asarray(x)[: len(chains), : recorder.filled(name, span)].copy()
+            for name, x in draws.items()
+        }
+
+    def _in_turns(self, work: Callable[[slice], tuple[Any, Traces]]) -> tuple[Any, Traces]:
+        """The states and traces that `work` gives for each turn's chains, put together."""
+        chains, turn = self.ensemble.chains, self.ensemble.turn
+        if turn is None:
+            return work(slice(None))
+        parked, blocks = None, []
+        for first in range(0, chains, turn):
+            states, block = work(part := slice(first, min(first + turn, chains)))
+            parked = parked or jax.tree.map(lambda x: _on_disk(x, chains), states)
+            for whole, own in zip(jax.tree.leaves(parked), jax.tree.leaves(states), strict=True):
+                whole[part] = np.asarray(own)[: part.stop - first]
+            blocks.append(block)
+        return parked, {name: np.concatenate([x[name] for x in blocks]) for name in blocks[0]}
+
+
+def _on_disk(like: jax.Array, chains: int) -> np.ndarray:
+    """Room for [chain, ...] in a file with no name, which goes when the array does."""
+    with tempfile.TemporaryFile() as file:
+        return np.asarray(np.memmap(file, like.dtype, "w+", shape=(chains, *like.shape[1:])))
 
 
 @functools.partial(jax.jit, static_argnames="layout")
-def _init_all(layout: Layout, keys: jax.Array, sampler: Any, target: Target, starts: Any) -> Any:
-    return map_jobs(_init, layout, (keys, starts), sampler, target)
+def _init_all(layout: Layout, jobs: Any, sampler: Any, target: Target) -> Any:
+    return map_jobs(_init, layout, jobs, sampler, target)
 
 
 def _init(own: tuple[jax.Array, jax.Array], sampler: Any, target: Target) -> Any:
@@ -128,27 +202,36 @@ def _init(own: tuple[jax.Array, jax.Array], sampler: Any, target: Target) -> Any
 @functools.partial(jax.jit, static_argnames="layout")
 def _block(
     layout: Layout,
-    keys: jax.Array,
+    inputs: tuple[jax.Array, Pytree],
     sampler: Any,
     target: Target,
+    recorder: Recorder,
     states: Any,
     first: ArrayLike,
     count: ArrayLike,
 ) -> tuple[Any, Draw]:
-    """`count` ≤ `MAX_BLOCK` steps, numbered from `first`."""
-    return map_jobs(_advance, layout, (keys, states), sampler, target, first, count)
+    """`count` steps, numbered from `first`. They must fit in the recorder's capacity."""
+    return map_jobs(_advance, layout, (*inputs, states), sampler, target, recorder, first, count)
 
 
 def _advance(
-    own: tuple[jax.Array, Any], sampler: Any, target: Target, first: jax.Array, count: jax.Array
+    own: tuple[jax.Array, Pytree, Any],
+    sampler: Any,
+    target: Target,
+    recorder: Recorder,
+    first: jax.Array,
+    count: jax.Array,
 ) -> tuple[Any, Draw]:
-    key, start = own
+    key, batches, start = own
     step = jax.jit(type(sampler).step)  # Traced once, for its shapes and for the loop.
 
     def record(index: jax.Array, carry: tuple[Any, Draw]) -> tuple[Any, Draw]:
-        state, draw = step(sampler, jax.random.fold_in(key, first + index), carry[0], target)
-        return state, {name: x.at[index].set(draw[name]) for name, x in carry[1].items()}
+        state, block = carry
+        if recorder.measure:
+            block = recorder.observed(block, first, index, state.position, target)
+        fed = target._replace(batch=jax.tree.map(lambda x: x[index], batches))
+        state, draw = step(sampler, jax.random.fold_in(key, first + index), state, fed)
+        return state, block | {name: block[name].at[index].set(x) for name, x in draw.items()}
 
     _, shapes = step.eval_shape(sampler, key, start, target)
-    empty = {name: jnp.zeros((MAX_BLOCK, *x.shape), x.dtype) for name, x in shapes.items()}
-    return jax.lax.fori_loop(0, count, record, (start, empty))
+    return jax.lax.fori_loop(0, count, record, (start, recorder.blank(shapes, target)))

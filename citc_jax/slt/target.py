@@ -13,7 +13,13 @@ from citc_jax.errors import UserError, require_known
 
 Pytree = Any
 Draw = dict[str, jax.Array]
-"""What a step records: `loss`, and any other observables."""
+"""What a step records: `loss`, and any other figures."""
+SAMPLER_TRACES = (
+    *("centre_loss", "acceptance", "step_size", "step_heat", "step_cost"),
+    *("test_interval", "gradient_batches", "still_tuning"),
+)
+RESERVED = ("loss", "distance", *SAMPLER_TRACES)
+"""Names that users' traces cannot have."""
 
 
 class CheapGradient(NamedTuple):
@@ -33,11 +39,12 @@ class Target(NamedTuple):
     units: jax.Array | None = None  # [weight]: if given, a position is (w − w*) ÷ units
     value: Partial | None = None  # from weights to the `Draw` alone, if `loss` is exact
     cheap: CheapGradient | None = None
+    batch: Pytree = None  # for streamed data: the step's batch, which `loss` gets last
 
     @property
     def origin(self) -> jax.Array:
         """[weight]: the position of w*."""
-        flat = ravel_pytree(self.centre)[0]
+        flat = _joined(self.centre)
         return flat if self.units is None else jnp.zeros_like(flat)
 
     @property
@@ -48,33 +55,36 @@ class Target(NamedTuple):
 
     def evaluate(self, key: jax.Array, position: jax.Array) -> tuple[Draw, jax.Array]:
         """The draw at a position, and the gradient in the free weights."""
-        draw, gradient = self.loss(key, self._weights(position))
-        return self._located(draw, position), self._flat(gradient)
+        draw, gradient = self.loss_and_gradient(key, position)
+        return self._located(draw, position), gradient
+
+    def loss_and_gradient(self, key: jax.Array, position: jax.Array) -> tuple[Draw, jax.Array]:
+        """As `evaluate`, for a sampler that finds the distance from w* itself."""
+        streamed = () if self.batch is None else (self.batch,)
+        draw, gradient = self.loss(key, self.weights(position), *streamed)
+        return draw, self._flat(gradient)
 
     def exact_draw(self, position: jax.Array) -> Draw:
         assert self.value is not None
-        return self._located(self.value(self._weights(position)), position)
+        return self._located(self.value(self.weights(position)), position)
 
     def cheap_gradient(self, key: jax.Array, position: jax.Array) -> jax.Array:
         assert self.cheap is not None
-        return self._flat(self.cheap.estimate(key, self._weights(position)))
+        return self._flat(self.cheap.estimate(key, self.weights(position)))
 
     def noise(self, key: jax.Array) -> jax.Array:
         """N(0, 1) in the free weights."""
         return self._on_free(jax.random.normal(key, self.origin.shape, self.origin.dtype))
 
-    def _weights(self, position: jax.Array) -> Pytree:
-        flat, unravel = ravel_pytree(self.centre)
-        return unravel(position if self.units is None else flat + self.units * position)
+    def weights(self, position: jax.Array) -> Pytree:
+        flat = position if self.units is None else _joined(self.centre) + self.units * position
+        return ravel_pytree(self.centre)[1](flat)
 
     def _located(self, draw: Draw, position: jax.Array) -> Draw:
-        """With the distance from w*. The loss is NaN once a chain has left the finite numbers."""
-        distance = jnp.linalg.norm(position - self.origin)
-        loss = jnp.where(jnp.isfinite(distance), draw["loss"], jnp.nan)
-        return draw | {"loss": loss, "distance": distance}
+        return located(draw, jnp.linalg.norm(position - self.origin))
 
     def _flat(self, gradient: Pytree) -> jax.Array:
-        flat = ravel_pytree(gradient)[0]
+        flat = _joined(gradient)
         return self._on_free(flat if self.units is None else self.units * flat)
 
     def _on_free(self, vector: jax.Array) -> jax.Array:
@@ -99,6 +109,25 @@ class Sampler(Protocol):
 
     def step(self, key: jax.Array, state: Any, target: Target) -> tuple[Any, Draw]:
         """The next state, and the draw at the position that it left."""
+
+
+def located(draw: Draw, distance: jax.Array) -> Draw:
+    """With the distance from w*. The loss is NaN once a chain has left the finite numbers."""
+    loss = jnp.where(jnp.isfinite(distance), draw["loss"], jnp.nan)
+    return draw | {"loss": loss, "distance": distance}
+
+
+def _joined(tree: Pytree) -> jax.Array:
+    """[weight]. On a CPU, XLA's concatenation can take ten times as long as a gradient."""
+    pieces = [jnp.ravel(x) for x in jax.tree.leaves(tree)]
+    if jax.default_backend() != "cpu" or len(pieces) == 1:
+        return jnp.concatenate(pieces)
+    # All is overwritten. XLA would turn an update of zeros into a padding, which is as slow.
+    whole, start = jax.lax.iota(jnp.result_type(*pieces), sum(x.size for x in pieces)), 0
+    for piece in pieces:
+        whole = jax.lax.dynamic_update_slice(whole, piece.astype(whole.dtype), (start,))
+        start += piece.size
+    return whole
 
 
 def free_weights(mask: Pytree, centre: Pytree) -> jax.Array:

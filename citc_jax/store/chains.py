@@ -2,17 +2,15 @@
 
 import hashlib
 import json
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import jax
 import numpy as np
 
 from citc_jax.errors import UserError
-from citc_jax.pacing import Pacer, Paused
-from citc_jax.slt.chains import Chains
-from citc_jax.slt.driver import Traces
+from citc_jax.pacing import Pacer
+from citc_jax.slt.chains import Chains, Listener
+from citc_jax.slt.saving.resuming import named_states, restored, run_saving, state_names
 from citc_jax.slt.stopping import Stopping
 from citc_jax.store.files import read_arrays, write_arrays
 
@@ -51,33 +49,22 @@ class ChainStore:
 
     def run(self, chains: Chains, pacer: Pacer, *, opening_only: bool = False) -> Chains:
         """Samples what the state file lacks. After a signal it saves, and raises `Paused`."""
-        unsaved: list[Chains] = []
 
-        def save() -> None:
-            if self.state_file and unsaved:
-                walk, gaussian = unsaved[0].walk, unsaved.pop().gaussian
-                arrays = _named(walk.chain_states()) | walk.traces
-                _write(self.state_file, arrays, gaussian.traces.get("loss"))
-            pacer.mark_saved()
+        def work(after_block: Listener) -> Chains:
+            start = chains
+            if self.state_file and self.state_file.exists():
+                start = _restored(chains, self.state_file, with_states=True)
+                pacer.bar.update(min(start.walk.steps, self._stopping.steps or 0))
+            if opening_only:
+                return start.opened(pacer, after_block)
+            return start.run(self._stopping, pacer, after_block)
 
-        def after_block(latest: Chains) -> None:
-            unsaved[:], stopping = [latest], pacer.interrupt is not None
-            if pacer.save_due:
-                save()
-            if stopping:
-                raise Paused
+        def save(latest: Chains) -> None:
+            if self.state_file:
+                arrays = named_states(latest) | latest.walk.traces
+                _write(self.state_file, arrays, latest.gaussian.traces.get("loss"))
 
-        if pacer.interrupt is not None:
-            raise Paused
-        if self.state_file and self.state_file.exists():
-            chains = _restored(chains, self.state_file, with_states=True)
-            pacer.bar.update(min(chains.walk.steps, self._stopping.steps or 0))
-        if opening_only:
-            chains = chains.opened(pacer, after_block)
-        else:
-            chains = chains.run(self._stopping, pacer, after_block)
-        save()
-        return chains
+        return run_saving(work, pacer, save)
 
     def write_traces(self, chains: Chains) -> None:
         if self.file:
@@ -94,26 +81,13 @@ def _restored(chains: Chains, file: Path, with_states: bool) -> Chains:
         arrays = read_arrays(file)
     except UserError as error:
         raise damaged from error
-    if not arrays.keys() & {"regret", _PAIRS}:
+    pairs = arrays.pop(_PAIRS, None)
+    names = state_names(chains) if with_states and "regret" in arrays else []
+    if not arrays.keys() >= {*names} or (pairs is None and "regret" not in arrays):
         raise damaged
-    if _PAIRS in arrays:
-        pairs = {"loss": arrays.pop(_PAIRS)}
-        chains = replace(chains, gaussian=chains.gaussian.restored(None, pairs))
-    if "regret" not in arrays:
-        return chains
-    states = None
-    if with_states:
-        form = chains.walk.state_shapes()
-        if not arrays.keys() >= _named(form).keys():
-            raise damaged
-        states = jax.tree.unflatten(jax.tree.structure(form), map(arrays.pop, _named(form)))
-    traces: Traces = {"loss": arrays.pop("regret"), **arrays}
-    return replace(chains, walk=chains.walk.restored(states, traces))
-
-
-def _named(states: Any) -> dict[str, Any]:
-    pairs = jax.tree.leaves_with_path(states)
-    return {jax.tree_util.keystr(path, simple=True, separator="/"): x for path, x in pairs}
+    states = {name: arrays.pop(name) for name in names} if with_states else None
+    traces = {"loss": arrays.pop("regret"), **arrays} if "regret" in arrays else {}
+    return restored(chains, traces, states, pairs)
 
 
 def _write(file: Path, arrays: dict[str, Any], pairs: np.ndarray | None) -> None:

@@ -1,105 +1,116 @@
-"""Times our samplers and devinterp's on one network, data set and setting. Prints a Markdown table.
+"""Times our samplers and devinterp's on the same networks, data and settings. Prints CSV rows.
 
 pip install torch devinterp==2.0.1    # Neither is a dependency of citc_jax.
-python experiments/benchmarks/beside_devinterp.py
+python experiments/benchmarks/beside_devinterp.py > experiments/results/beside_devinterp.csv
 """
 
 import argparse
 import functools
 import gc
 import importlib
-import itertools
 import multiprocessing
-import os
+import sys
 import time
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-import optax
+import pandas as pd
+from twin_networks import Problem, jax_loss, make_problem, torch_loss, torch_model
 
-from citc_jax import slt
-from citc_jax.runtime.backend import start_backend, usable_cores
+from citc_jax import slt, timing
+from citc_jax.machine import usable_cores
 from citc_jax.slt.diagnostics import standard_error
 
-EXAMPLES, INPUTS, CLASSES, BATCH = 8192, 20, 10, 128
-CHAINS = 8
 NBETA, LOCALIZATION = 100.0, 300.0
 SAMPLERS: dict[str, slt.SGLD | slt.PSGLD] = {
     "SGLD": slt.SGLD(NBETA, LOCALIZATION, 1e-4),
     "pSGLD": slt.PSGLD(NBETA, LOCALIZATION, 1e-5),
 }
-Layers = list[tuple[Any, Any]]  # kernels [in, out], and biases
+CASES = {  # the kind, width, batch size and depth; then chains for each core, and their steps
+    "mlp-6k": (("mlp", 64, 128), 4, 2048),
+    "mlp-280k": (("mlp", 512, 128), 2, 384),
+    "mlp-2m": (("mlp", 1400, 128), 1, 128),
+    "mlp-10m": (("mlp", 3150, 128), 1, 48),
+    "transformer-7k": (("transformer", 16, 16), 2, 1024),
+    "transformer-220k": (("transformer", 96, 16), 1, 384),
+    "transformer-2m": (("transformer", 288, 16), 1, 96),
+    "transformer-10m": (("transformer", 456, 16, 4), 1, 32),
+    "mlp-280k-large-batch": (("mlp", 512, 2048), 1, 128),
+    "transformer-220k-large-batch": (("transformer", 96, 128), 1, 96),
+}
 
 
-class Problem(NamedTuple):
-    layers: Layers
-    data: tuple[np.ndarray, np.ndarray]
+def ours(problem: Problem, name: str, chains: int, steps: int) -> dict[str, float]:
+    """A first call, which compiles and checks its gradient; then the same steps again, alone."""
+    options: dict = {"data": problem.data, "batch_size": problem.batch_size, "chains": chains}
+    start = time.perf_counter()
+    first = slt.sample(jax_loss, problem.weights, SAMPLERS[name], steps=steps, **options)
+    result, _ = first.llc(), first.unexplained
+    whole, running = time.perf_counter() - start, timing.once(lambda: first.extend(steps))
+    figures = {"our_speed": chains * steps / running, "our_start": whole - running}
+    return figures | {"our_llc": result.llc, "our_stderr": result.stderr}
 
 
-def logits(layers: Layers, x: Any) -> jax.Array:
-    for kernel, bias in layers[:-1]:
-        x = jnp.tanh(x @ kernel + bias)
-    return x @ layers[-1][0] + layers[-1][1]
+def bare_speed(problem: Problem, chains: int, steps: int) -> float:
+    """Gradients a second from the faster of two plain loops, with all cores at work."""
+    batch = jax.tree.map(lambda x: x[: problem.batch_size], problem.data)
+    placed = [jax.device_put((problem.weights, batch), device) for device in jax.devices()]
+    count, gradient = max(chains * steps // len(placed) // 4, 8), jax.jit(jax.grad(jax_loss))
+
+    @jax.jit
+    def compiled(weights: Any, batch: Any) -> Any:
+        def turn(_: int, last: Any) -> Any:
+            # Reading the last gradient keeps this one from being moved out of the loop.
+            zero: Any = 0 * sum(x.ravel()[0] for x in jax.tree.leaves(last))
+            return gradient(weights, (batch[0] + zero.astype(batch[0].dtype), batch[1]))
+
+        return jax.lax.fori_loop(0, count, turn, weights)
+
+    def dispatched() -> Any:
+        return functools.reduce(lambda *_: [gradient(*x) for x in placed], range(count), [])
+
+    loops = (lambda: [compiled(*x) for x in placed]), dispatched
+    return count * len(placed) / min(timing.seconds(loop, repeats=1) for loop in loops)
 
 
-def cross_entropy(layers: Layers, batch: tuple[Any, Any]) -> jax.Array:
-    return optax.softmax_cross_entropy(logits(layers, batch[0]), batch[1]).mean()
-
-
-def make_problem(width: int) -> Problem:
-    """A random network, whose own probabilities are the targets. So it is at an exact minimum."""
-    rng = np.random.default_rng(0)
-    layers = [
-        (rng.normal(0, 1.5 / np.sqrt(shape[0]), shape).astype("f4"), np.zeros(shape[1], "f4"))
-        for shape in itertools.pairwise([INPUTS, width, width, CLASSES])
-    ]
-    x = rng.normal(size=(EXAMPLES, INPUTS)).astype("f4")
-    return Problem(layers, (x, np.array(jax.nn.softmax(logits(layers, x)))))
-
-
-def ours(problem: Problem, name: str, steps: int) -> tuple[float, float]:
-    """The estimate and its standard error."""
-    options: dict = {"data": problem.data, "batch_size": BATCH, "steps": steps, "chains": CHAINS}
-    result = slt.sample(cross_entropy, problem.layers, SAMPLERS[name], **options).llc()
-    return result.llc, result.stderr
-
-
-def theirs(pool: Any, problem: Problem, name: str, steps: int) -> tuple[float, float]:
-    estimates = np.array(pool.map(functools.partial(chain, problem, name, steps), range(CHAINS), 1))
-    return float(estimates.mean()), float(standard_error(estimates))
+def theirs(pool: Any, problem: Problem, name: str, chains: int, steps: int) -> dict[str, float]:
+    """Its speed is from the end of each chain's first step to the end of its last."""
+    runs = pool.map(functools.partial(chain, problem, name, steps), range(chains), 1)
+    estimates, seconds = np.array(runs).T
+    figures = {"their_speed": usable_cores() * (steps - 1) / seconds.mean()}
+    return figures | {
+        "their_llc": estimates.mean(),
+        "their_stderr": float(standard_error(estimates)),
+    }
 
 
 @functools.cache
 def load_devinterp() -> tuple[Any, Any, Any]:
     """PyTorch on one thread, and devinterp with no progress bars and cheap garbage collections."""
-    os.environ["TQDM_DISABLE"] = "1"
     names = "torch", "devinterp.optim", "devinterp.slt.sampler"
     torch, optimisers, sampler = map(importlib.import_module, names)
+    sampler.trange = functools.partial(sampler.trange, disable=True)  # type: ignore[attr-defined]
     torch.set_num_threads(1)
     gc.freeze()
     return torch, optimisers, sampler
 
 
-def chain(problem: Problem, name: str, steps: int, seed: int) -> float:
-    """One chain's estimate from devinterp's inner loop, which writes no files."""
+def chain(problem: Problem, name: str, steps: int, seed: int) -> tuple[float, float]:
+    """One chain's estimate and seconds, from devinterp's inner loop, which writes no files."""
     torch, optimisers, sampler = load_devinterp()
-    modules = []
-    for kernel, bias in problem.layers:
-        linear = torch.nn.Linear(*kernel.shape)
-        linear.load_state_dict({"weight": torch.tensor(kernel.T), "bias": torch.tensor(bias)})
-        modules += [linear, torch.nn.Tanh()]
-    model = torch.nn.Sequential(*modules[:-1])
-    x, y = map(torch.tensor, problem.data)
+    model, batches, losses, times = torch_model(torch, problem.weights), [], [], []
 
     def evaluate(model: Any, batch: dict) -> tuple[Any, dict]:
-        return torch.nn.functional.cross_entropy(model(batch["input_ids"]), batch["y"]), {}
+        batches.append(batch["y"])
+        return torch_loss(torch, model, batch["input_ids"], batch["y"]), {}
+
+    def record(loss: Any, **_: Any) -> None:
+        losses.append(loss.item())
+        times.append(time.perf_counter())
 
     # NumPy rows are quick to collate. devinterp makes one epoch's batches, then cycles over them.
     examples = [{"input_ids": one, "y": target} for one, target in zip(*problem.data, strict=True)]
-    losses: list[float] = []
     sampler.sample_single_chain(
         model,
         examples,
@@ -115,46 +126,39 @@ def chain(problem: Problem, name: str, steps: int, seed: int) -> float:
         },
         seed=seed,
         dataloader_seed=seed,
-        batch_size=BATCH,
-        callbacks=[lambda loss, **_: losses.append(loss.item())],
+        batch_size=problem.batch_size,
+        callbacks=[record],
     )
     if len(losses) < steps:
         raise RuntimeError("devinterp's chain diverged")
-    at_centre = evaluate(model, {"input_ids": x, "y": y})[0].item()
-    return NBETA * (float(np.mean(losses[steps // 2 :])) - at_centre)
-
-
-def rate(run: Callable[[int], tuple[float, float]], steps: int) -> tuple[float, str]:
-    """Steps a second over all chains, and the estimate."""
-    start = time.perf_counter()
-    llc, stderr = run(steps)
-    return CHAINS * steps / (time.perf_counter() - start), f"{llc:.2f} ± {stderr:.2f}"
+    at_centre = [torch.special.entr(y).sum(-1).mean().item() for y in batches]  # The entropy.
+    return NBETA * np.subtract(losses, at_centre)[steps // 2 :].mean(), times[-1] - times[0]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--width", type=int, default=64, help="of both hidden layers")
-    parser.add_argument("--epochs", type=int, default=96, help="an even number, to keep whole ones")
-    options = parser.parse_args()
-    steps = options.epochs * EXAMPLES // BATCH
+    parser.add_argument("cases", nargs="*", default=list(CASES), help=", ".join(CASES))
+    cases, has_header = parser.parse_args().cases, False
     jax.config.update("jax_enable_compilation_cache", False)
-    start_backend("cpu")
-    problem = make_problem(options.width)
-    weights = sum(x.size for x in jax.tree.leaves(problem.layers))
-    print(f"{weights:,} weights, {CHAINS} chains of {steps:,} steps, {usable_cores()} cores\n")
-    print("| sampler | library | steps a second | against devinterp | estimate |")
-    print("| --- | --- | ---: | ---: | ---: |")
-    with multiprocessing.get_context("spawn").Pool(usable_cores(), load_devinterp) as pool:
-        for name in SAMPLERS:
-            theirs(pool, problem, name, 64)  # Its start is not timed.
-            runs = {
-                "devinterp": rate(functools.partial(theirs, pool, problem, name), steps),
-                "ours, compiling": rate(functools.partial(ours, problem, name), steps),
-                "ours, compiled": rate(functools.partial(ours, problem, name), steps),
-            }
-            for library, (speed, estimate) in runs.items():
-                ratio = speed / runs["devinterp"][0]
-                print(f"| {name} | {library} | {speed:,.0f} | {ratio:.1f}× | {estimate} |")
+    jax.config.update("jax_platforms", "cpu")
+    jax.config.update("jax_num_cpu_devices", cores := usable_cores())
+    with multiprocessing.get_context("spawn").Pool(cores, load_devinterp) as pool:
+        for case in cases:
+            shape, each, steps = CASES[case]
+            problem, chains = make_problem(*shape), each * cores  # type: ignore[arg-type]
+            facts = {"case": case, "weights": problem.size, "batch_size": problem.batch_size}
+            facts |= {"chains": chains, "steps": steps}
+            rows = [
+                {"sampler": name}
+                | theirs(pool, problem, name, chains, steps)
+                | ours(problem, name, chains, steps)
+                for name in SAMPLERS
+            ]
+            bare = {"bare_speed": bare_speed(problem, chains, steps)}
+            frame = pd.DataFrame(facts | row | bare for row in rows)
+            frame.to_csv(sys.stdout, index=False, header=not has_header, float_format="%.5g")
+            sys.stdout.flush()
+            has_header = True
         pool.close()
         pool.join()
 

@@ -108,7 +108,7 @@ def test_a_deep_linear_network_is_within_a_tenth_of_aoyagis_formula():
 
 def test_the_page_shows_the_recorded_results():
     root = Path(__file__).parents[2]
-    page = (root / "docs" / "known_answers.md").read_text()
+    page = (root / "docs" / "findings" / "known-answers.md").read_text()
     headlines, ladders = tables(pd.read_csv(root / "experiments/results/known_answers.csv"))
     assert headlines in page
     assert ladders in page

@@ -19,7 +19,7 @@ def bowl(w):
     ("changes", "message"),
     [
         ({"loss": jnp.square}, r"one floating-point JAX number, not float32\[2\]"),
-        ({"loss": lambda w: (bowl(w), {})}, "one floating-point JAX number, not tuple"),
+        ({"loss": lambda w: (bowl(w), {}, {})}, "one floating-point JAX number, not tuple"),
         ({"loss": lambda w, batch: bowl(w)}, r"must take \(params\): missing"),
         ({"data": np.ones(3)}, r"must take \(params, batch\): too many"),
         ({"loss": lambda w: jnp.linalg.norm(w) ** 2}, "gradient at params is not finite"),

@@ -11,7 +11,7 @@ import pytest
 from flax import core, nnx
 
 from citc_jax import UserError, slt
-from citc_jax.slt.sampling import prepare_chains
+from citc_jax.slt.preparation import set_up
 
 EXACT, NOISY = slt.Metropolis(1000, 1), slt.SGLD(1000, 1, 2e-5)
 X = np.random.default_rng(0).normal(size=(100, 2)).astype(np.float32)
@@ -25,7 +25,7 @@ def assert_llc(chains, expected):
 
 
 def target_of(loss, params, sampler=EXACT, **options):
-    return prepare_chains(loss, params, sampler, **options).walk.ensemble.target
+    return set_up(loss, params, sampler, **options).chains.walk.ensemble.target
 
 
 def squares(tree):
@@ -161,7 +161,7 @@ def test_masked_leaves_of_any_kind_stay_as_they_are():
         return jax.nn.softmax(scores) + jax.random.uniform(p["key"])
 
     params, mask = OTHERS | {"w": jnp.ones(2)}, dict.fromkeys(OTHERS, False) | {"w": True}
-    target = target_of(lambda p: seen(p).sum(), params, mask=mask, observables={"seen": seen})
+    target = target_of(lambda p: (seen(p).sum(), {"seen": seen(p)}), params, mask=mask)
     draw = target.exact_draw(jnp.array([4.0, 5.0]))
     chex.assert_trees_all_close(draw["seen"], seen(params))
     assert draw["distance"] == 5

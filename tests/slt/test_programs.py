@@ -15,9 +15,9 @@ from jax import lax
 from jax.sharding import AxisType, NamedSharding
 from jax.sharding import PartitionSpec as P
 
-from citc_jax import UserError, machine, slt
+from citc_jax import UserError, slt
 from citc_jax.slt import driver
-from citc_jax.slt.sampling import prepare_chains
+from citc_jax.slt.preparation import set_up
 
 EXACT, NOISY = slt.Metropolis(1000, 1), slt.SGLD(1000, 1, 2e-5)
 X = np.random.default_rng(0).normal(size=(64, 4)).astype(np.float32)
@@ -25,7 +25,7 @@ KEY = jax.random.key(0)
 
 
 def target_of(loss, params, sampler=EXACT, **options):
-    return prepare_chains(loss, params, sampler, **options).walk.ensemble.target
+    return set_up(loss, params, sampler, **options).chains.walk.ensemble.target
 
 
 def bowl(curvature, w):
@@ -158,9 +158,3 @@ def test_every_seed_has_its_own_key():
     keys = [tuple(jax.random.key_data(driver.key_from_seed(x)).tolist()) for x in seeds]
     assert len(set(keys)) == len(seeds)
     assert keys[:3] == [tuple(jax.random.PRNGKey(x).tolist()) for x in seeds[:3]]
-
-
-def test_chains_that_cannot_fit_are_refused_with_the_figure(monkeypatch):
-    monkeypatch.setattr(machine, "usable_memory", lambda: 1e9)
-    with pytest.raises(UserError, match=r"10,000 chains needs at least \d+\.\d GB"):
-        slt.sample(Bowl(1.0), np.zeros(100_000), NOISY, chains=10_000)

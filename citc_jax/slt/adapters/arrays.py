@@ -27,6 +27,17 @@ def gathered(value: Any) -> Any:
     return jnp.asarray(np.asarray(value)) if is_placed else value
 
 
+def by_path(tree: Any) -> dict[str, Any]:
+    """The leaves, by their keys joined with `/`."""
+    pairs = jax.tree.leaves_with_path(tree)
+    return {jax.tree_util.keystr(path, simple=True, separator="/"): x for path, x in pairs}
+
+
+def bytes_of(tree: Any) -> int:
+    """Of arrays, or of their shapes."""
+    return sum(x.size * x.dtype.itemsize for x in jax.tree.leaves(tree))
+
+
 def is_floating(array: Any) -> bool:
     return jnp.issubdtype(array.dtype, jnp.floating)
 

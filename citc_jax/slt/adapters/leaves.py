@@ -24,6 +24,7 @@ class Leaf(NamedTuple):
     value: Any
     role: Role
     identity: Hashable  # the same for each use of one NNX variable, as with tied weights
+    path: tuple[str, ...]  # its keys, as far as its NNX variable if it is in one
 
 
 def leaves_of(params: Any) -> list[Leaf]:
@@ -49,7 +50,8 @@ def _leaves(node: Any, path: KeyPath, parents: tuple) -> Iterator[Leaf]:
         variables = (i for i, x in enumerate(parents) if is_instance(x, "flax.nnx", "Variable"))
         depth = next(variables, None)
         identity = path if depth is None else (id(parents[depth]), path[depth:])
-        yield Leaf(f"params{keystr(path)}", node, _role(node, parents), identity)
+        keys = tuple(keystr((key,), simple=True) for key in path[:depth])
+        yield Leaf(f"params{keystr(path)}", node, _role(node, parents), identity, keys)
     for key, child in children or ():
         yield from _leaves(child, (*path, key), (*parents, node))
 

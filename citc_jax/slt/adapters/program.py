@@ -30,6 +30,7 @@ class Program:
     results: Any  # their pytree's structure
     convolves: bool
     jaxpr: core.ClosedJaxpr = field(compare=False, repr=False)
+    is_opaque: bool = False  # it has a callback, so its fingerprint is never the same twice
 
     def __call__(self, *arguments: Any) -> Any:
         pairs = zip(jax.tree.leaves(arguments), self.jaxpr.in_avals, strict=True)
@@ -50,7 +51,13 @@ def trace(function: Callable[..., Any], arguments: tuple, mesh: Mesh | None) -> 
     # The text does not say what a callback does, so a program with one equals no other.
     is_opaque = "callback" in text
     fingerprint = uuid.uuid4().hex if is_opaque else hashlib.sha256(text.encode()).hexdigest()
-    return Program(fingerprint, jax.tree.structure(shapes), "stablehlo.convolution" in text, jaxpr)
+    convolves = "stablehlo.convolution" in text
+    return Program(fingerprint, jax.tree.structure(shapes), convolves, jaxpr, is_opaque)
+
+
+def programs_in(tree: Any) -> list[Program]:
+    leaves = jax.tree.leaves(tree, is_leaf=lambda x: isinstance(x, Program))
+    return [x for x in leaves if isinstance(x, Program)]
 
 
 def reads_first_argument(function: Callable[..., Any], arguments: tuple, mesh: Mesh | None) -> bool:

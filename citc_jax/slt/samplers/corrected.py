@@ -34,14 +34,27 @@ class _Path(NamedTuple):
 
 
 class CorrectedLangevin(NamedTuple):
-    """A step is one move and its test. It tunes all but nβ and the localization, then freezes."""
+    """The sampler to prefer: it has no bias, and needs the exact loss only every few gradients.
+
+    A step is one move and its test. It tunes all but nβ and the localization within 200 steps, and
+    then freezes. Its gradients may come from batches.
+
+    Args:
+        nbeta: nβ, the inverse temperature of the mean loss.
+        localization: The precision of the Gaussian that holds chains near w*.
+        step_size: ε, where tuning starts. A quarter turn is the most.
+        acceptance: The rate to tune for with an exact gradient.
+        max_interval: The most Langevin steps between two tests.
+        gaussian_pairs: Pairs of draws from the localization's Gaussian, which start each chain and
+            add to the estimate. With 0, chains start at w*.
+    """
 
     nbeta: ArrayLike
     localization: ArrayLike
-    step_size: ArrayLike = 1.0  # ε, where tuning starts; a quarter turn is the most
-    acceptance: ArrayLike = 0.8  # the rate to tune for with an exact gradient
-    max_interval: ArrayLike = 32  # the most Langevin steps between two tests
-    gaussian_pairs: ArrayLike = 12  # drawn for each chain, to start it and add to the estimate
+    step_size: ArrayLike = 1.0
+    acceptance: ArrayLike = 0.8
+    max_interval: ArrayLike = 32
+    gaussian_pairs: ArrayLike = 12
 
     @property
     def is_corrected(self) -> bool:

@@ -36,14 +36,24 @@ class MetropolisState(NamedTuple):
 
 
 class Metropolis(NamedTuple):
-    """It needs an exact loss. ε is on SGLD's scale: a step lasts a time √ε."""
+    """An unbiased sampler for a cheap loss at a very large nβ. It refuses batches and keys.
+
+    Args:
+        nbeta: nβ, the inverse temperature of the mean loss.
+        localization: The precision of the Gaussian that holds chains near w*.
+        step_size: Where tuning starts. ε is on SGLD's scale: a step lasts a time √ε.
+        tuning_steps: ε is fixed after these, which the burn-in must cover.
+        acceptance: The rate to tune for. At less, chains miss narrow valleys. On a singular loss
+            at a very large nβ, give 0.99 and more `tuning_steps`.
+        persistence: The share of the momentum that a short step keeps.
+    """
 
     nbeta: ArrayLike
     localization: ArrayLike
-    step_size: ArrayLike = 1e-6  # where tuning starts
-    tuning_steps: ArrayLike = TUNING_STEPS  # ε is fixed after these, which must be burnt in
-    acceptance: ArrayLike = 0.95  # the rate to tune for; at less, chains miss narrow valleys
-    persistence: ArrayLike = 0.99  # the share of the momentum that a short step keeps
+    step_size: ArrayLike = 1e-6
+    tuning_steps: ArrayLike = TUNING_STEPS
+    acceptance: ArrayLike = 0.95
+    persistence: ArrayLike = 0.99
 
     @property
     def is_corrected(self) -> bool:

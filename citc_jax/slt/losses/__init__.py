@@ -1,0 +1,1 @@
+"""From a user's loss and data to a `Target`."""

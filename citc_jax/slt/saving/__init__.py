@@ -1,0 +1,1 @@
+"""Long runs: their progress, their files, and their resumption."""

@@ -1,0 +1,1 @@
+"""Estimates over many things at once: settings, parts, checkpoints and examples."""
