@@ -20,15 +20,19 @@ if TYPE_CHECKING:
     from citc_jax.estimation.susceptibility import susceptibilities as susceptibilities
     from citc_jax.sweeps.status import status as status
     from citc_jax.sweeps.sweep import sweep as sweep
+    from citc_jax.training.branch import branch as branch
     from citc_jax.training.evaluate import evaluate as evaluate
     from citc_jax.training.evaluate import evaluate_weights as evaluate_weights
     from citc_jax.training.evaluate import export as export
+    from citc_jax.training.importing import import_run as import_run
     from citc_jax.training.train import train as train
 
 __version__ = "0.4.0"
 
 _MODULES = {
     "train": "training.train",
+    "branch": "training.branch",
+    "import_run": "training.importing",
     "estimate": "estimation.estimate",
     "estimate_weights": "estimation.estimate",
     "anneal": "estimation.anneal",

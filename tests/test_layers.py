@@ -8,7 +8,7 @@ import citc_jax
 
 LAYERS = [
     *("errors", "timing", "pacing", "parallel", "scatter", "machine"),
-    *("slt", "world", "agent", "config", "store", "runtime"),
+    *("slt", "world", "agent", "config", "store", "runtime", "gym"),
     *("training", "estimation", "sweeps", "analysis", "bench", "cli", "__main__"),
 ]
 PACKAGE = Path(citc_jax.__file__).parent

@@ -12,7 +12,7 @@ from citc_jax.agent.metrics import METRICS, Metrics, table_metrics
 from citc_jax.agent.network import Params
 from citc_jax.parallel import Layout, map_jobs
 from citc_jax.world.regret import generic_regret
-from citc_jax.world.task import Task
+from citc_jax.world.task import Curriculum, Task, task_at
 
 MAX_BLOCK = 1024
 """The most updates in one dispatch."""
@@ -34,6 +34,7 @@ class Block(NamedTuple):
     task: Task
     learning_rate: float
     updates: int  # at most `MAX_BLOCK`
+    curriculum: Curriculum | None = None  # it changes what is played, and not what is measured
 
 
 @functools.partial(jax.jit, static_argnames="learner")
@@ -55,13 +56,14 @@ def train_block(block: Block, learner: Learner, estimator: Estimator) -> tuple[T
     same weights however a run is cut into blocks.
     """
     task, rate = block.task, jnp.asarray(block.learning_rate)
-    names = METRICS if logs_every_update(task, estimator) else ()
+    names = METRICS if logs_every_update(task_at(task, block.curriculum, 0), estimator) else ()
     random_regret = generic_regret(task)
 
     def advance(index: jax.Array, carry: tuple[TrainState, Metrics]) -> tuple[TrainState, Metrics]:
         (step, params, own), log = carry
         key = jax.random.fold_in(block.key, step)
-        moved, own, table = learner.update(key, params, own, task, estimator, rate)
+        played = task_at(task, block.curriculum, step)
+        moved, own, table = learner.update(key, params, own, played, estimator, rate)
         metrics = table_metrics(params, task, table, random_regret) if names else {}
         log = {name: log[name].at[index].set(metrics[name]) for name in names}
         return TrainState(step + 1, moved, own), log

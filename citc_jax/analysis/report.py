@@ -1,10 +1,12 @@
 """The report stage: figures and `report.html`, for a run or a sweep."""
 
+import functools
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from citc_jax.analysis.figures.annealing import annealing_plots
 from citc_jax.analysis.figures.arrows import policy_plots
+from citc_jax.analysis.figures.branches import branch_plots
 from citc_jax.analysis.figures.by_phase import by_phase_plots, nonlinearity_plots
 from citc_jax.analysis.figures.calibration import calibration_plots
 from citc_jax.analysis.figures.gallery import llc_curve_plots, weight_norm_plots
@@ -28,11 +30,12 @@ from citc_jax.world.phases import DELTA, PHASES
 
 def _of_folder(draw: Callable[[RunFolder], Iterable[Plot]]) -> Callable[[Results], Iterable[Plot]]:
     """For figures of a table that lies in the folder being reported."""
-    return lambda results: draw(RunFolder(results.path))
+    return functools.wraps(draw)(lambda results: draw(RunFolder(results.path)))
 
 
 SECTIONS = [
     Section("staircase", "Staircases (figures 1 and 5)", staircase_plots),
+    Section("branches", "Branches", branch_plots),
     Section("policies", "Policy arrows (figure 1)", policy_plots),
     Section("states", "States and observations (figure 2)", state_plots),
     Section("transitions", "Transition times (figure 3)", transition_plots),

@@ -14,7 +14,7 @@ from citc_jax.analysis.stats.survival import Entry
 from citc_jax.config.axes import Point
 from citc_jax.errors import UserError
 from citc_jax.store.files import PathLike
-from citc_jax.store.folder import RunFolder, find_runs
+from citc_jax.store.folder import INIT_DIGEST, RunFolder, find_runs
 from citc_jax.store.manifest import read_manifest
 from citc_jax.world.phases import DELTA, PHASES
 
@@ -140,7 +140,8 @@ def _set_variants(runs: list[Run]) -> None:
     rows = [
         run.settings.task.values()
         | run.settings.training.values()
-        | {"init_weights": str(run.config.get("init_weights_sha256"))[:8]}
+        | {"init_weights": str(run.config.get(INIT_DIGEST))[:8]}
+        | {"origin": _origin(run)}
         | {"world": run.settings.task.world_name}
         for run in runs
     ]
@@ -148,3 +149,9 @@ def _set_variants(runs: list[Run]) -> None:
     varying = [name for name in names if len({row[name] for row in rows}) > 1]
     for run, row in zip(runs, rows, strict=True):
         run.variant = ", ".join(f"{name}={row[name]}" for name in varying)
+
+
+def _origin(run: Run) -> str:
+    if parent := run.folder.parent():
+        return f"branch at {parent.step}"
+    return "imported" if run.folder.is_imported() else "trained"

@@ -34,13 +34,19 @@ def run(options: Options) -> None:
     folder = _folder(options, default_preset="demo")
     changes = {name: x for name, x in options.items() if name not in ("preset", *REBUILD)}
     LLCEstimator(asked_settings(folder, options.get("preset"), changes))  # It must fit in memory.
-    _train(folder.path, options)
+    _print_run(folder.path, citc_jax.train(folder.path, **options))
     print_estimates(folder.path, citc_jax.estimate(folder.path, checkpoints))
     reports.report({"run_dir": folder.path})
 
 
 def train(options: Options) -> None:
-    _train(_folder(options, default_preset="paper").path, options)
+    path = _folder(options, default_preset="paper").path
+    _print_run(path, citc_jax.train(path, **options))
+
+
+def branch(options: Options) -> None:
+    require(options, "run_dir", "out")
+    _print_run(options["out"], citc_jax.branch(**options))
 
 
 def evaluate(options: Options) -> None:
@@ -65,10 +71,9 @@ def _folder(options: Options, default_preset: str) -> Any:
     return folder
 
 
-def _train(run_dir: Path, options: Options) -> None:
+def _print_run(run_dir: Path, metrics: Any) -> None:
     from citc_jax.analysis.summary import phase_table
 
-    metrics = citc_jax.train(run_dir, **options)
     last = metrics.iloc[-1]
     print(f"{run_dir}: regret {last['regret']:.4f} after {last['step']} updates")
     print_table(phase_table(metrics))
@@ -86,6 +91,17 @@ COMMANDS = {
         "Train a run. The same command resumes it, and a larger --steps extends it.",
         NEW_RUN | REBUILD | DEVICE,
         scopes.TRAINING,
+    ),
+    "branch": Command(
+        branch,
+        "Go on from a checkpoint into a new folder, with any training settings changed.",
+        {
+            "run_dir": Flag(str, "The parent run, whose settings are used."),
+            **STEP,
+            "out": Flag(str, "The branch's folder."),
+            **DEVICE,
+        },
+        scopes.BRANCH,
     ),
     "evaluate": Command(
         evaluate,

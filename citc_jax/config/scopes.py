@@ -30,6 +30,8 @@ ESTIMATION = Scope(
     "an estimate", [*EVALUATION.names, *EstimationSettings.specs(), *ComputeSettings.specs()]
 )
 EXPORT = Scope("an export", ())
+BRANCH = TRAINING.without("a branch", "init", "init_weights")
+IMPORT = Scope("an imported run", [*ESTIMATION.names, "seed", "num_envs"])
 BENCHMARK = TRAINING.without("the benchmark", "steps", "init_weights", "checkpoints_per_decade")
 
 _ALTERNATIVES = [("chain_steps", "llc_tolerance"), ("burn_in", "burn_in_fraction")]

@@ -25,8 +25,8 @@ from citc_jax.store.weights import read_weights
 from citc_jax.training.schedule import (
     Choice,
     phase_steps,
+    planned_steps,
     read_choice,
-    scheduled_steps,
     staircase_steps,
 )
 
@@ -84,7 +84,8 @@ class RunSource:
             return [checkpoints.resolve(step) for step in choice]
         if choice == "all":
             return checkpoints.kept()
-        candidates = sorted(set(checkpoints.kept()) & set(scheduled_steps(self.settings.training)))
+        planned = planned_steps(self.folder, self.settings.training)
+        candidates = sorted(set(checkpoints.kept()).intersection(planned))
         if choice == "staircase":
             return staircase_steps(metrics, candidates)
         phases = metrics.set_index("step")["phase"][phase_steps(metrics, candidates)]

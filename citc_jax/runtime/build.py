@@ -3,18 +3,22 @@
 from typing import Any
 
 import jax
+import jax.numpy as jnp
+import numpy as np
 
 from citc_jax.agent.engine import NetworkRunner, default_engine
 from citc_jax.agent.estimator import Estimator
 from citc_jax.agent.network import Params, init_params, param_shapes
+from citc_jax.agent.updates import Block, TrainState
 from citc_jax.config.estimation import AXES, EstimationSettings
-from citc_jax.config.fields import option_values
+from citc_jax.config.fields import MAX_POINTS, option_values, schedule_points
 from citc_jax.config.settings import Settings
 from citc_jax.config.task import TaskSettings
 from citc_jax.runtime.learning import network_of
-from citc_jax.runtime.worlds import world_of
+from citc_jax.runtime.worlds import task_of, world_of
 from citc_jax.slt.samplers import SAMPLERS, with_options
 from citc_jax.world.indexed import IndexedWorld
+from citc_jax.world.task import Curriculum, start_tables
 
 STREAMS = ("weights", "updates", "chains")
 
@@ -50,3 +54,21 @@ def training_estimator(settings: Settings) -> Estimator:
         path=settings.compute.path,
         new_levels=settings.task.wall_density > 0,
     )
+
+
+def curriculum_of(settings: Settings) -> Curriculum | None:
+    if settings.training.alpha_schedule is None:
+        return None
+    points, task = schedule_points(settings.training.alpha_schedule), settings.task
+    steps, alphas = (
+        np.pad(x, (0, MAX_POINTS - len(x)), "edge") for x in zip(*points.items(), strict=True)
+    )
+    starts = start_tables(world_of(task), task.starts and task.own("starts"))
+    return jax.tree.map(lambda x: jnp.asarray(x, jnp.float32), Curriculum(steps, alphas, starts))
+
+
+def first_block(settings: Settings, state: TrainState) -> Block:
+    """Of no updates."""
+    training = settings.training
+    key, task = stream(training.seed, "updates"), task_of(settings.task)
+    return Block(key, state, task, training.learning_rate, 0, curriculum_of(settings))

@@ -17,7 +17,7 @@ import numpy as np
 
 from citc_jax.errors import UserError
 from citc_jax.store.files import digest, weights_id
-from citc_jax.store.orbax_trees import read_tree, write_tree
+from citc_jax.store.orbax_trees import copy_tree, read_tree, write_tree
 
 _NAME = re.compile(r"(\d+)(\.resume)?")
 _PASSING = re.compile(r"\d+(\.resume)?\.(resume|draft|orbax-checkpoint-tmp.*)")
@@ -71,6 +71,10 @@ class Checkpoints:
         write_tree(path, {"learner": saved, "sha256": _checksum(checkpoint)})
         for name in filter(_PASSING.fullmatch, set(self._names()) - {path.name}):
             shutil.rmtree(self.directory / name)
+
+    def copy_from(self, other: "Checkpoints", step: int) -> None:
+        if not self.is_kept(step):
+            copy_tree(other._path(step, keep=True), self._path(step, keep=True))
 
     def restore(self, step: int) -> Checkpoint:
         is_kept = self.is_kept(step)

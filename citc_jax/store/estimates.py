@@ -16,6 +16,7 @@ import pandas as pd
 
 from citc_jax.config.settings import ESTIMATE_SETTINGS, SPECS
 from citc_jax.errors import UserError
+from citc_jax.store.columns import OF_ESTIMATES, OF_TABLE
 from citc_jax.store.files import write_text
 from citc_jax.store.upgrade import FORMAT_2_COLUMNS, upgraded_row
 
@@ -26,24 +27,7 @@ Revision = Callable[[list[Row]], None]
 FIGURES = ("llc", "llc_stderr", "llc_regret", "llc_ceiling", "ceiling_share", "r_hat")
 DIAGNOSTICS = ("ess", "drift", "distance", "acceptance", "diverged_chains")
 _KINDS = {name: SPECS[name].kind if name in SPECS else str for name in ESTIMATE_SETTINGS}
-_COLUMNS: dict[str, type] = {
-    **dict.fromkeys([*FIGURES, *DIAGNOSTICS, "excess_regret", "nbeta_effective"], float),
-    **dict.fromkeys(["diverged_chains", "chain_steps", "burn_in", "gaussian_draws"], int),
-    "gaussian_share": float,
-    **dict.fromkeys(["verdict", "note", "traces", "weights_id", "setting_id", "version"], str),
-    **_KINDS,
-}
 _NEVER_EMPTY = {*ESTIMATE_SETTINGS, "verdict", "part", "checkpoint"}
-_SLOPES = ("susceptibility", "susceptibility_stderr", "direct", "response")
-TABLES: dict[str, dict[str, type]] = {
-    "llc": {"step": int},
-    "annealing": {"step": int, "free_energy": float, "free_energy_stderr": float},
-    "refined": {"step": int, "part": str},
-    "susceptibilities": {"step": int, "part": str, "perturbation": str}
-    | dict.fromkeys(["goal_row", "goal_column", *_SLOPES], float),
-    "calibration": {"checkpoint": str, "recommended": bool},
-}
-"""Each table's own columns, beside those of every estimate."""
 
 
 def setting_id(values: Mapping[str, Any]) -> str:
@@ -59,11 +43,11 @@ def is_healthy(estimates: pd.DataFrame) -> pd.Series:
 
 
 class EstimateTable:
-    """One of `TABLES` in a folder. `weights_ids` gives the id of the weights saved at each step."""
+    """One of `OF_TABLE` in a folder. `weights_ids` gives the id of each step's saved weights."""
 
     def __init__(self, folder: Path, name: str, weights_ids: Callable[[], dict[int, str]]) -> None:
         self.file = folder / f"{name}.csv"
-        self._kinds = TABLES[name] | _COLUMNS
+        self._kinds = {key: x.kind for key, x in (OF_TABLE[name] | OF_ESTIMATES).items()} | _KINDS
         self._weights_ids = weights_ids
 
     def rows(self) -> list[Row]:

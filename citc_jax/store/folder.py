@@ -10,17 +10,21 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from citc_jax.config.settings import SPECS, Settings
+from citc_jax.config.settings import FIXED, SPECS, Settings
 from citc_jax.errors import UserError, as_path
 from citc_jax.store import metrics
 from citc_jax.store.checkpoints import Checkpoints
 from citc_jax.store.estimates import EstimateTable
-from citc_jax.store.files import PathLike, read_arrays, write_arrays, write_json
+from citc_jax.store.files import PathLike, digest, read_arrays, write_arrays, write_json
 from citc_jax.store.locks import locked
-from citc_jax.store.provenance import Provenance, read_provenance
+from citc_jax.store.provenance import Parent, Provenance, read_provenance
 from citc_jax.store.upgrade import upgraded_settings
 
 FORMAT_VERSION = 2
+PARENT_FILE = "parent.csv"
+COMMON_REGRET = "common_regret"
+"""The column of a branch's metrics, if its own task is not the family's common one."""
+INIT_DIGEST = "init_weights_sha256"
 
 
 class RunFolder:
@@ -93,6 +97,29 @@ class RunFolder:
     def weights_ids(self) -> dict[int, str]:
         return provenance.weights_ids if (provenance := self.provenance()) else {}
 
+    def parent(self) -> Parent | None:
+        return provenance.parent if (provenance := self.provenance()) else None
+
+    def is_imported(self) -> bool:
+        return bool((provenance := self.provenance()) and provenance.imported)
+
+    def run_id(self) -> str:
+        """It stays the same as the run is extended or moved."""
+        values, parent = self.settings().values(), self.parent()
+        defaults = Settings().values()  # Left out, so that a new setting changes no id.
+        fixed = {name: values[name] for name in FIXED if values[name] != defaults[name]}
+        imported = min(self.weights_ids().items()) if self.is_imported() else None
+        origin = [self.config().get(INIT_DIGEST), parent and parent[1:3], imported]
+        return digest([json.dumps([fixed, origin], sort_keys=True)])[:12]
+
+    def parent_curve(self) -> pd.Series:
+        """A branch's record of its parent's regret on the common task, by step."""
+        return metrics.read_curve(self.path / PARENT_FILE)
+
+    def write_parent_curve(self, regrets: pd.Series) -> None:
+        table = regrets.rename("regret").rename_axis("step").reset_index()
+        metrics.write_table(self.path / PARENT_FILE, table)
+
     def metrics(self) -> pd.DataFrame:
         if self.metrics_file.exists():
             return metrics.read_metrics(self.metrics_file)
@@ -133,3 +160,8 @@ def find_runs(path: PathLike) -> list[RunFolder]:
     if folder.has_begun:
         return [folder]
     return [RunFolder(config.parent) for config in sorted(folder.path.glob("*/config.json"))]
+
+
+def find_branches(path: Path) -> list[RunFolder]:
+    """The branches directly under `path`."""
+    return [RunFolder(file.parent) for file in sorted(path.glob(f"*/{PARENT_FILE}"))]

@@ -38,5 +38,15 @@ def read_metrics(path: Path) -> pd.DataFrame:
     return table.astype({"step": int}).sort_values("step", ignore_index=True)
 
 
+def read_curve(path: Path) -> pd.Series:
+    """A table of `regret` by `step`."""
+    try:
+        return pd.read_csv(path, index_col="step")["regret"].astype(float).sort_index()
+    except (ValueError, KeyError, FileNotFoundError) as error:
+        raise UserError(
+            f"{path} is damaged ({first_line(error)}): restore it from a copy"
+        ) from error
+
+
 def write_table(path: Path, table: pd.DataFrame) -> None:
     write_text(path, table.to_csv(index=False, lineterminator="\n"))

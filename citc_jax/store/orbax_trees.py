@@ -25,17 +25,21 @@ _ONE_AT_A_TIME = threading.Lock()
 
 def write_tree(path: Path, tree: Any) -> None:
     """`path` appears only once the tree has been read back from its files, and is on disk."""
-    draft = path.with_name(f"{path.name}.draft")
-    shutil.rmtree(draft, ignore_errors=True)
     try:
         with _orbax() as (checkpointer, scratch):
             checkpointer.save(scratch, tree)
             if _digest(checkpointer.restore(scratch)) != _digest(tree):
                 raise ValueError("it does not read back as it was saved")
-            shutil.copytree(scratch, draft, copy_function=_copy_to_disk)
-        draft.rename(path)
+            copy_tree(scratch, path)
     except (ValueError, OSError) as error:  # TensorStore reports a full disk as the first.
         raise OSError(f"could not write {path}: {first_line(error)}") from error
+
+
+def copy_tree(source: Path, path: Path) -> None:
+    draft = path.with_name(f"{path.name}.draft")
+    shutil.rmtree(draft, ignore_errors=True)
+    shutil.copytree(source, draft, copy_function=_copy_to_disk)
+    draft.rename(path)
 
 
 def read_tree(path: Path) -> Any:

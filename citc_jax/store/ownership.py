@@ -6,13 +6,14 @@ from pathlib import Path
 
 from citc_jax.errors import UserError
 from citc_jax.store import manifest, provenance, standing
-from citc_jax.store.estimates import TABLES
-from citc_jax.store.folder import RunFolder, find_runs
+from citc_jax.store.columns import OF_TABLE
+from citc_jax.store.folder import PARENT_FILE, RunFolder, find_runs
 
 _OF_BOTH = ("report.html", "figures", ".lock", ".report.lock")
 _OF_A_RUN = (
     *("config.json", "metrics.csv", "checkpoints", "policies", "chains", provenance.FILE),
-    *(f"{name}.csv" for name in TABLES),
+    PARENT_FILE,
+    *(f"{name}.csv" for name in OF_TABLE),
     *standing.FILES,
     *_OF_BOTH,
 )
@@ -21,7 +22,7 @@ _OF_A_SWEEP = (manifest.FILE, "tensorboard", "slurm", ".sweep.lock", *_OF_BOTH)
 
 def require_free_for_a_run(folder: RunFolder) -> None:
     """Refuses a place where a new run would overwrite a file, or take one for its own."""
-    path, remedy = folder.path, "use another --run_dir"
+    path, remedy = folder.path, "use another folder"
     try:
         names = set(os.listdir(path))  # noqa: PTH208
     except FileNotFoundError:
@@ -30,6 +31,9 @@ def require_free_for_a_run(folder: RunFolder) -> None:
         raise UserError(f"{path} cannot be a run's folder: {error.strerror}") from error
     if manifest.FILE in names:
         raise UserError(f"{path} holds a sweep: go on with `citc sweep`, or {remedy}")
+    with contextlib.suppress(UserError):
+        if (unused := folder.provenance()) and not unused.weights_ids:
+            names.remove(provenance.FILE)  # A run was stopped just as it began.
     for name in _OF_A_RUN:
         if name in names and not name.startswith(".") and not _is_empty_folder(path / name):
             raise UserError(f"{path} holds {name} but no config.json: move that away, or {remedy}")

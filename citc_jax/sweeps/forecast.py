@@ -5,13 +5,12 @@ import math
 from collections.abc import Iterator
 
 from citc_jax.agent.network import Params
-from citc_jax.agent.updates import Block, init_state
+from citc_jax.agent.updates import init_state
 from citc_jax.config.settings import Settings
 from citc_jax.estimation.estimator import LLCEstimator
 from citc_jax.pacing import under_way
 from citc_jax.runtime.backend import environment
-from citc_jax.runtime.build import fresh_params, stream
-from citc_jax.runtime.worlds import task_of
+from citc_jax.runtime.build import first_block, fresh_params
 from citc_jax.store.manifest import Estimation
 from citc_jax.sweeps.plan import Plan, Run
 from citc_jax.sweeps.stages import training_groups
@@ -52,9 +51,7 @@ def forecast(plan: Plan) -> Iterator[str]:
 
 def turn_seconds(group: Group, settings: Settings, params: Params) -> float:
     """The time in which each run of a full group makes one update."""
-    training, state = settings.training, init_state(params, group.learner)
-    key, task = stream(training.seed, "updates"), task_of(settings.task)
-    block = Block(key, state, task, training.learning_rate, 0)
+    block = first_block(settings, init_state(params, group.learner))
     return seconds_a_step(lambda n: group.advance([block._replace(updates=n)] * group.width))
 
 

@@ -8,7 +8,13 @@ from citc_jax.store.estimates import Row, setting_id
 from citc_jax.store.folder import RunFolder
 from citc_jax.store.manifest import Estimation
 from citc_jax.store.standing import DIVERGED, Failure, Latest, read_failure, read_latest
-from citc_jax.training.schedule import PICKS_AT_MOST, STAIRCASE_POINTS, latest_of, scheduled_steps
+from citc_jax.training.schedule import (
+    PICKS_AT_MOST,
+    STAIRCASE_POINTS,
+    latest_of,
+    planned_steps,
+    scheduled_steps,
+)
 
 
 class Progress(NamedTuple):
@@ -61,7 +67,7 @@ def read_progress(folder: RunFolder, settings: Settings) -> Progress:
     if kept and not digested:  # Format 1, a save in progress, or deleted checkpoints.
         metrics = folder.metrics()
         metrics = metrics[metrics["step"] <= step]
-        candidates = kept.intersection(scheduled_steps(settings.training))
+        candidates = kept.intersection(planned_steps(folder, settings.training))
         collapsed = bool(latest and latest.step == step and latest.collapsed)
         limit = -math.inf if collapsed else math.inf
         latest = latest_of(metrics, candidates, limit) if len(metrics) else None

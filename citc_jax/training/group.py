@@ -42,7 +42,7 @@ class Group:
         """Runs up to `width` blocks in one dispatch, and waits for their results."""
         if self.width == 1:
             (block,) = blocks
-            placed = Block(*self.runner.place(block[:3]), *block[3:])
+            placed = self.runner.place(block)
             return [jax.block_until_ready(train_block(placed, self.learner, self.estimator))]
         idle = [blocks[0]._replace(updates=0)] * (self.width - len(blocks))
         stacked = jax.tree.map(_stack, *blocks, *idle)

@@ -18,7 +18,7 @@ from citc_jax.store.folder import RunFolder
 from citc_jax.store.metrics import REMEDY, write_table
 from citc_jax.store.provenance import record_weights
 from citc_jax.store.standing import write_latest
-from citc_jax.training.schedule import latest_of, scheduled_steps
+from citc_jax.training.schedule import latest_of, planned_steps
 from citc_jax.world.phases import BETWEEN, label_phases
 from citc_jax.world.regret import collapse_regret
 from citc_jax.world.task import Task
@@ -36,7 +36,8 @@ class Recorder:
         self._folder, self._training, self._task, self._started = folder, training, task, started
         self.listeners: list[Callable[[pd.DataFrame], None]] = []  # given the metrics of each save
         self.rows: dict[int, np.ndarray] = {}  # float32 `METRICS`, by step
-        self._added = pd.DataFrame()  # the columns that a user added, by step
+        self.further: dict[str, dict[Any, Any]] = {}  # other columns by step, a user's among them
+        self._env_steps: dict[Any, int] = {0: 0}  # of the rows that were loaded
         self._writer = ThreadPoolExecutor(max_workers=1)
         self._pending: Future[None] | None = None
 
@@ -51,15 +52,22 @@ class Recorder:
     def collapse_regret(self) -> float:
         return float(collapse_regret(self._task))
 
-    def load(self, through: int) -> None:
-        """Takes up the saved rows up to a step. Later ones were never backed by a checkpoint."""
-        saved = self._folder.metrics()
-        if lacking := sorted(set(self._folder.checkpoints.steps()) - set(saved["step"])):
-            file = self._folder.metrics_file
+    def load(self, through: int, source: RunFolder | None = None) -> None:
+        """Takes up the saved rows up to a step. Later ones were never backed by a checkpoint.
+
+        A new branch takes them from its parent, `source`.
+        """
+        folder = source or self._folder
+        saved = folder.metrics()
+        if lacking := sorted(set(folder.checkpoints.steps()) - set(saved["step"])):
+            file = folder.metrics_file
             raise UserError(f"{file} is damaged (it has no row for step {lacking[0]}): {REMEDY}")
         saved = saved[saved["step"] <= through].set_index("step")
         self._started = saved["phase"].iloc[0] == BETWEEN
-        self._added = saved.drop(columns=["env_steps", "phase", *METRICS], errors="ignore")
+        others = saved.drop(columns=["env_steps", "phase", *METRICS], errors="ignore")
+        self.further = {str(name): column.to_dict() for name, column in others.items()}
+        if (source or folder.parent()) and "env_steps" in saved:  # A parent's batches may differ.
+            self._env_steps = saved["env_steps"].to_dict()
         self.log(saved.index.tolist(), saved)
 
     def log(self, steps: Sequence[int], metrics: Mapping[str, Any] | pd.DataFrame) -> None:
@@ -69,18 +77,24 @@ class Recorder:
 
     def save(self, state: TrainState, first_moves: np.ndarray, *, keep: bool) -> None:
         self._wait()
-        self._pending = self._writer.submit(self._write, state, first_moves, dict(self.rows), keep)
+        table = dict(self.rows), {name: dict(column) for name, column in self.further.items()}
+        self._pending = self._writer.submit(self._write, state, first_moves, table, keep)
 
-    def write_metrics(self, rows: dict[int, np.ndarray]) -> pd.DataFrame:
+    def write_metrics(self, rows: dict[int, np.ndarray], further: dict[str, Any]) -> pd.DataFrame:
         steps = sorted(rows)
         metrics = pd.DataFrame(np.array([rows[step] for step in steps]), columns=list(METRICS))
         metrics.insert(0, "step", steps)
         per_update = self._training.num_envs * self._task.horizon
-        metrics.insert(1, "env_steps", metrics["step"] * per_update)
+        known = max(self._env_steps)
+        counted = self._env_steps[known] + (metrics["step"] - known) * per_update
+        metrics.insert(1, "env_steps", [*map(self._env_steps.get, steps, counted)])
         labels = label_phases(dict(metrics), started=self._started)
         metrics.insert(len(metrics.columns) - 1, "phase", labels)
-        write_table(self._folder.metrics_file, metrics.join(self._added, on="step"))
-        schedule = scheduled_steps(self._training)
+        write_table(
+            self._folder.metrics_file,
+            metrics.assign(**{k: metrics["step"].map(v) for k, v in further.items()}),
+        )
+        schedule = planned_steps(self._folder, self._training)
         write_latest(self._folder, latest_of(metrics, schedule, self.collapse_regret))
         return metrics
 
@@ -89,16 +103,14 @@ class Recorder:
         if pending:
             pending.result()
 
-    def _write(
-        self, state: TrainState, first_moves: np.ndarray, rows: dict[int, np.ndarray], keep: bool
-    ) -> None:
+    def _write(self, state: TrainState, first_moves: np.ndarray, table: tuple, keep: bool) -> None:
         step, params, learner = jax.device_get(state)
         checkpoint = Checkpoint(step, params, jax.tree.leaves(learner))
         if keep:
             policy = self._task.world.policy_arrays(first_moves.astype(np.float16))
             self._folder.write_policy(int(step), policy)
             record_weights(self._folder.path, int(step), checkpoint.weights_id)
-        metrics = self.write_metrics(rows)
+        metrics = self.write_metrics(*table)
         self._folder.checkpoints.save(checkpoint, keep=keep)
         for listener in self.listeners:
             listener(metrics)

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import jax
 
+from citc_jax.agent.learners import Learner
 from citc_jax.agent.network import Params
 from citc_jax.agent.updates import TrainState, init_state
 from citc_jax.config.presets import preset_settings
@@ -17,13 +18,12 @@ from citc_jax.runtime.learning import learner_of
 from citc_jax.runtime.opening import require_same_code
 from citc_jax.runtime.user_objects import behaviour
 from citc_jax.runtime.weights import params_of
+from citc_jax.store.checkpoints import Checkpoint
 from citc_jax.store.files import digest
-from citc_jax.store.folder import RunFolder
+from citc_jax.store.folder import INIT_DIGEST, RunFolder
 from citc_jax.store.ownership import require_free_for_a_run
 from citc_jax.store.provenance import Provenance, write_provenance
 from citc_jax.store.weights import read_weights
-
-DIGEST = "init_weights_sha256"
 
 
 class Request(NamedTuple):
@@ -45,7 +45,9 @@ def check_request(folder: RunFolder, settings: Settings) -> Request:
     if not folder.has_begun:
         require_free_for_a_run(folder)
         return _with_weights(settings)
-    saved, saved_digest = folder.settings(), folder.config().get(DIGEST)
+    if folder.is_imported():
+        raise UserError(f"{folder.path} was trained elsewhere: go on from it with `citc branch`")
+    saved, saved_digest = folder.settings(), folder.config().get(INIT_DIGEST)
     folder.require_same(FIXED, saved, settings)
 
     # Starting weights are compared by content, because their path depends on where one stands.
@@ -66,12 +68,13 @@ def first_state(folder: RunFolder, request: Request) -> tuple[TrainState, bool]:
     settings, learner = request.settings, learner_of(request.settings.training)
     if folder.has_begun:
         require_same_code(folder, settings)
-    if steps := folder.checkpoints.steps():
-        step, params, leaves = folder.checkpoints.restore(steps[-1])
-        shapes, form = jax.tree.flatten(jax.eval_shape(learner.init, params))
-        if [x.shape for x in shapes] != [x.shape for x in leaves]:
+    steps, parent = folder.checkpoints.steps(), folder.parent() if folder.has_begun else None
+    if parent and max(steps, default=-1) < parent.step:
+        raise UserError(f"{folder.path} lacks its first checkpoint: repeat its `citc branch`")
+    if steps:
+        if (state := state_from(folder.checkpoints.restore(steps[-1]), learner)) is None:
             raise UserError(f"the learner's state is not that of {folder.path}: has it changed?")
-        return TrainState(jax.numpy.asarray(step), params, jax.tree.unflatten(form, leaves)), True
+        return state, True
     if settings.training.init_weights:
         params = request.init_params or _with_weights(settings).init_params or {}
     else:
@@ -79,20 +82,39 @@ def first_state(folder: RunFolder, request: Request) -> tuple[TrainState, bool]:
     return init_state(params, learner), False
 
 
+def state_from(checkpoint: Checkpoint, learner: Learner) -> TrainState | None:
+    """None if the checkpoint's learner had a state of another form."""
+    step, params, leaves = checkpoint
+    shapes, form = jax.tree.flatten(jax.eval_shape(learner.init, params))
+    if [(x.shape, x.dtype) for x in shapes] != [(x.shape, x.dtype) for x in leaves]:
+        return None
+    return TrainState(jax.numpy.asarray(step), params, jax.tree.unflatten(form, leaves))
+
+
+def begin_folder(folder: RunFolder, request: Request, **origin: Any) -> None:
+    """`origin` are further fields of its `Provenance`."""
+    write_provenance(folder.path, _provenance(request.settings)._replace(**origin))
+    folder.write_config(request.settings, {INIT_DIGEST: request.init_digest, **environment()})
+
+
 def record_request(folder: RunFolder, request: Request, step: int, has_work: bool) -> None:
     """Writes what has changed. `versions` and `device` stay those that the run began with."""
-    settings, now = request.settings, environment()
-    config = folder.config() if folder.has_begun else {DIGEST: request.init_digest, **now}
+    if not folder.has_begun:
+        return begin_folder(folder, request)
+    settings, config, now = request.settings, folder.config(), environment()
     resumed = config.get("resumed", [])
     last = (resumed or [config])[-1]
-    moved = has_work and any(last.get(name) != now[name] for name in now)
-    if moved:
+    if moved := has_work and any(last.get(name) != now[name] for name in now):
         config["resumed"] = [*resumed, {"step": step, **now}]
-    if moved or not folder.has_begun or folder.settings() != settings:
+    if moved or folder.settings() != settings:
         folder.write_config(settings, config)
     if has_work and not folder.provenance():
-        fixed = {name: value for name, value in settings.values().items() if name in FIXED}
-        write_provenance(folder.path, Provenance(fixed, behaviour(settings), {}))
+        write_provenance(folder.path, _provenance(settings))
+
+
+def _provenance(settings: Settings) -> Provenance:
+    fixed = {name: value for name, value in settings.values().items() if name in FIXED}
+    return Provenance(fixed, behaviour(settings), {})
 
 
 def _with_weights(settings: Settings) -> Request:

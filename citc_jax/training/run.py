@@ -10,18 +10,20 @@ from typing import Any
 import numpy as np
 
 from citc_jax.agent.metrics import Metrics
+from citc_jax.agent.network import Params
 from citc_jax.agent.updates import Block, TrainState, logs_every_update
 from citc_jax.config.settings import Settings
 from citc_jax.errors import UserError
-from citc_jax.runtime.build import stream, training_estimator
+from citc_jax.runtime.build import first_block, training_estimator
 from citc_jax.runtime.opening import measure_policy
-from citc_jax.runtime.worlds import task_of
 from citc_jax.store.files import set_aside
-from citc_jax.store.folder import RunFolder
+from citc_jax.store.folder import COMMON_REGRET, RunFolder
 from citc_jax.store.standing import DIVERGED, clear_failure, write_failure
+from citc_jax.training.family import other_common_task
 from citc_jax.training.recorder import Recorder
 from citc_jax.training.resume import check_request, first_state, record_request
 from citc_jax.training.schedule import scheduled_steps
+from citc_jax.world.task import task_at
 
 log = logging.getLogger(__name__)
 
@@ -45,10 +47,8 @@ class TrainingRun:
                 log.info("%s already has %d updates", folder.path, self.step)
                 settings = settings.changed({"steps": self.step})
             self.settings, self._schedule = settings, scheduled_steps(settings.training)
-            self._task, self._key = (
-                task_of(settings.task),
-                stream(settings.training.seed, "updates"),
-            )
+            self._first = first_block(settings, self.state)
+            self._task, self._common = self._first.task, other_common_task(folder, settings)
             self._stride = self._row_stride()
             recorder = Recorder(folder, settings.training, self._task, request.started)
             self.recorder = stack.enter_context(recorder)
@@ -76,8 +76,7 @@ class TrainingRun:
         return min(limit, self._stride - self.step % self._stride) if self._stride else limit
 
     def block(self, updates: int) -> Block:
-        rate = self.settings.training.learning_rate
-        return Block(self._key, self.state, self._task, rate, updates)
+        return self._first._replace(state=self.state, updates=updates)
 
     def take(self, state: TrainState, metrics: Metrics) -> None:
         """Moves on to the results of a block."""
@@ -98,12 +97,20 @@ class TrainingRun:
         saving = (keep or save) and not self.is_saved
         if self.divergence or not (saving or (self._is_row(self.step) and not self._is_measured)):
             return
-        metrics, first_moves = measure_policy(self.state.params, self._task, self.settings)
-        self._log([self.step], metrics)
+        first_moves = self._measure(self.step, self.state.params, keep)
         self._is_measured = True
         if saving and not self.divergence:
             self.recorder.save(self.state, first_moves, keep=keep)
             self.is_saved = True
+
+    def _measure(self, step: int, params: Params, keep: bool) -> np.ndarray:
+        """Logs a row, and gives the policy's first moves."""
+        metrics, first_moves = measure_policy(params, self._task, self.settings)
+        self._log([step], metrics)
+        if keep and self._common:
+            regret = measure_policy(params, self._common, self.settings).metrics["regret"]
+            self.recorder.further.setdefault(COMMON_REGRET, {})[step] = float(str(regret))
+        return first_moves
 
     def _has_sound_metrics(self) -> bool:
         with contextlib.suppress(UserError):
@@ -114,17 +121,17 @@ class TrainingRun:
     def _rebuild_metrics(self) -> None:
         """A damaged file is kept beside the new one."""
         for step in self.folder.checkpoints.steps():
-            params = self.folder.checkpoints.restore(step).params
-            self._log([step], measure_policy(params, self._task, self.settings).metrics)
+            self._measure(step, self.folder.checkpoints.restore(step).params, keep=True)
         set_aside(self.folder.metrics_file)
-        self.recorder.write_metrics(self.recorder.rows)
+        self.recorder.write_metrics(self.recorder.rows, self.recorder.further)
 
     def _row_stride(self) -> int | None:
         """Without a complete table, a row of metrics costs a pass over all states.
 
         Rows are then spaced so that those passes cost about a fifth of the updates between them.
         """
-        task, estimator = self._task, training_estimator(self.settings)
+        task = task_at(self._task, self._first.curriculum, 0)
+        estimator = training_estimator(self.settings)
         if logs_every_update(task, estimator):
             return None
         return math.ceil(2 * task.best_return.size / estimator.chosen_rows(task))

@@ -11,6 +11,7 @@ import pandas as pd
 
 from citc_jax.config.training import TrainingSettings
 from citc_jax.errors import UserError
+from citc_jax.store.folder import RunFolder
 from citc_jax.store.standing import Latest
 from citc_jax.world.phases import PHASES, measured_phases
 
@@ -32,6 +33,11 @@ def scheduled_steps(training: TrainingSettings) -> list[int]:
     count = math.ceil(density * math.log10(max(training.steps, 1)))
     steps = {0, 1, 2, 5, *(10 * round(10 ** (i / density)) for i in range(count))}
     return [*sorted(step for step in steps if step < training.steps), training.steps]
+
+
+def planned_steps(folder: RunFolder, training: TrainingSettings) -> list[int]:
+    """Those that estimates choose from: the schedule's, or all of an imported run's."""
+    return sorted(folder.weights_ids()) if folder.is_imported() else scheduled_steps(training)
 
 
 def read_choice(checkpoints: Any) -> str | list[int]:

@@ -41,7 +41,12 @@ def train(
     damaged by one with a row for each checkpoint.
     """
     folder = RunFolder(run_dir)
-    settings = asked_settings(folder, preset, changes)
+    return train_folder(folder, asked_settings(folder, preset, changes), rebuild_metrics)
+
+
+def train_folder(
+    folder: RunFolder, settings: Settings, rebuild_metrics: bool = False
+) -> pd.DataFrame:
     check_request(folder, settings)
     require_trainable(settings)  # Bad input is refused before a folder is made.
     with contextlib.closing(TrainingRun(folder, settings, rebuild_metrics)) as run:

@@ -2,8 +2,8 @@
 
 import functools
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -40,6 +40,22 @@ class Task:
     horizon: int = field(metadata={"static": True})
 
 
+class StartTables(NamedTuple):
+    """Weights [goal, cell], each to any scale."""
+
+    favoured: Any
+    uniform: Any
+    fallback: Any  # for the goals that an α never plays
+
+
+class Curriculum(NamedTuple):
+    """α through training, along straight lines. It is traced, so one compilation serves all."""
+
+    steps: Any  # float32 [point], rising
+    alphas: Any  # float32 [point]
+    starts: StartTables
+
+
 def make_task(
     world: IndexedWorld, *, alpha: float, gamma: float, horizon: int, starts: Starts | None = None
 ) -> Task:
@@ -47,15 +63,9 @@ def make_task(
 
     Λ_favoured is `starts`, or else the world's own: in the paper's, the cheese in the corner.
     """
-    favoured, uniform = world.start_weights()
-    fallback = favoured + uniform  # For the goals that this α never plays.
-    if starts is not None:
-        favoured = weigh_starts(world, starts)
-    mixture = (1 - alpha) * favoured / favoured.sum() + alpha * uniform / uniform.sum()
-    weights = mixture.sum(axis=1)
+    mixable = start_tables(world, starts)
+    weights, cells = _mixed(mixable, alpha)
     played = np.arange(world.num_goals) if alpha else np.flatnonzero(weights)
-    cells = np.where(weights[:, None] > 0, mixture, fallback)
-    cells /= cells.max(axis=1, keepdims=True)
     single = functools.partial(jnp.asarray, dtype=jnp.float32)
     return Task(
         goals=Goals(jnp.asarray(played, jnp.int32), single(weights[played])),
@@ -67,6 +77,31 @@ def make_task(
         world=world,
         horizon=horizon,
     )
+
+
+def task_at(task: Task, curriculum: Curriculum | None, step: ArrayLike) -> Task:
+    """The task to train on after `step` updates. With a curriculum it holds every goal."""
+    if curriculum is None:
+        return task
+    alpha = jnp.interp(jnp.float32(step), curriculum.steps, curriculum.alphas)
+    weights, cells = _mixed(curriculum.starts, alpha)
+    goals = Goals(jnp.arange(len(weights)), weights)
+    return replace(task, goals=goals, cell_weights=cells, cell_totals=cells.cumsum(1), alpha=alpha)
+
+
+def start_tables(world: IndexedWorld, starts: Starts | None) -> StartTables:
+    favoured, uniform = world.start_weights()
+    own = favoured if starts is None else weigh_starts(world, starts)
+    return StartTables(own, uniform, fallback=favoured + uniform)
+
+
+def _mixed(tables: StartTables, alpha: Any) -> tuple[Any, Any]:
+    """The weight of each goal in Λ_α, and `Task.cell_weights`. It takes NumPy's arrays or JAX's."""
+    favoured, uniform, fallback = tables
+    mixture = (1 - alpha) * favoured / favoured.sum() + alpha * uniform / uniform.sum()
+    weights = mixture.sum(axis=1)
+    cells = mixture + (weights[:, None] == 0) * fallback
+    return weights, cells / cells.max(axis=1, keepdims=True)
 
 
 def weigh_starts(world: IndexedWorld, starts: Starts) -> np.ndarray:

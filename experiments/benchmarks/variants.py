@@ -18,8 +18,9 @@ from citc_jax.bench.table import update_seconds
 from citc_jax.config.scopes import ESTIMATION
 from citc_jax.estimation.estimator import LLCEstimator
 from citc_jax.runtime.backend import start_backend
-from citc_jax.runtime.build import task_of, training_estimator
+from citc_jax.runtime.build import training_estimator
 from citc_jax.runtime.opening import run_settings
+from citc_jax.runtime.worlds import task_of
 from citc_jax.store.folder import RunFolder
 from examples import supervised_llc
 from examples.own_network import SmallNet

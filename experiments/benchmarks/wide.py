@@ -11,7 +11,8 @@ import time
 
 import citc_jax
 from citc_jax.bench.table import update_seconds
-from citc_jax.runtime.build import task_of, training_estimator
+from citc_jax.runtime.build import training_estimator
+from citc_jax.runtime.worlds import task_of
 from citc_jax.store.folder import RunFolder
 
 SHAPES = [  # grid size, environments, horizon

@@ -13,7 +13,7 @@ def test_help_lists_the_commands_own_flags(name, capsys):
     assert execute([name, "--help"]) == 0
     text = capsys.readouterr().out
     assert all(f"--{flag} " in text for flag in COMMANDS[name].own_flags)
-    assert ("--learning_rate" in text) == (name in ("run", "train", "sweep", "bench"))
+    assert ("--learning_rate" in text) == (name in ("run", "train", "branch", "sweep", "bench"))
     assert "logtostderr" not in text
 
 

@@ -17,7 +17,7 @@ from citc_jax.config.presets import PRESETS
 from citc_jax.config.settings import SPECS
 from citc_jax.estimation import sources
 from citc_jax.sweeps import sweep
-from citc_jax.training import evaluate, train
+from citc_jax.training import branch, evaluate, train
 from examples.own_world import Corridor
 from tests.helpers import SMALL
 
@@ -105,12 +105,14 @@ def calls(stored, monkeypatch):
     monkeypatch.setattr(evaluate, "_describe", reach(of_task))
     monkeypatch.setattr(evaluate, "write_weights", reach(lambda *_: None))
     monkeypatch.setattr(train, "TrainingRun", reach(lambda _, s, __: (of_training(s), s.compute)))
+    monkeypatch.setattr(branch, "require_trainable", reach(lambda s: (of_training(s), s.compute)))
     monkeypatch.setattr(sweep, "describe", reach(of_plan))
     monkeypatch.setattr(bench, "_lines", reach(lambda s, *_: (of_training(s), s.compute)))
     new, grid = {"network": "mlp"}, {"localizations": [5], "step_sizes": [1]}
     return {
         "train": lambda **x: citc_jax.train("new", "smoke", **new | x),
         "resume": lambda **x: citc_jax.train("run", **x),
+        "branch": lambda **x: citc_jax.branch("run", "new", **x),
         "sweep": lambda **x: citc_jax.sweep("new", "smoke", **new | x),
         "bench": lambda **x: list(bench.benchmark(["w.npz"], "smoke", **new | x)),
         "evaluate": lambda **x: citc_jax.evaluate("run", **x),
@@ -152,7 +154,7 @@ def test_every_flag_is_a_setting_that_its_command_uses():
         listed = {flag for section in flags.sections(command).values() for flag in section}
         used = set(command.scope.names) if command.scope else set()
         assert listed - command.own_flags.keys() == {x for x in used if SPECS[x].kind is not object}
-        assert ("learning_rate" in listed) == (name in ("run", "train", "sweep", "bench"))
+        assert ("learning_rate" in listed) == (name in ("run", "train", "branch", "sweep", "bench"))
 
 
 def test_a_flag_overrules_what_the_run_stored_for_its_chains(small_run):

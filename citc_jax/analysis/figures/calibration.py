@@ -1,4 +1,4 @@
-"""The figure of a calibration."""
+"""The LLC and its verdict at each setting of a calibration."""
 
 import itertools
 import textwrap

@@ -16,7 +16,7 @@ from citc_jax.analysis.figures.plots import Missing, Plot
 from citc_jax.analysis.reading import Run
 from citc_jax.analysis.results import IDENTITY, Results, stack
 from citc_jax.analysis.summary import estimate_columns
-from citc_jax.training.schedule import scheduled_steps
+from citc_jax.training.schedule import planned_steps
 
 MAX_PANELS = 24
 MAX_POINTS = 400
@@ -46,7 +46,7 @@ def norm_growth(results: Results) -> pd.DataFrame:
     """By condition, appendix G's claim that the weight norm only rises."""
     rows = []
     for run in results.trained:
-        scheduled = run.metrics["step"].isin(scheduled_steps(run.settings.training))
+        scheduled = run.metrics["step"].isin(planned_steps(run.folder, run.settings.training))
         norms = run.metrics["weight_norm"][scheduled].to_numpy()
         rows.append((run.condition, np.abs(np.diff(norms).min(initial=0))))
     falls = pd.DataFrame(rows, columns=["condition", "fall"]).groupby("condition", sort=False)

@@ -1,4 +1,4 @@
-"""Figures of weight-refined LLCs and of susceptibilities."""
+"""Weight-refined LLCs and susceptibilities, over training."""
 
 from collections.abc import Iterator
 
