@@ -7,10 +7,13 @@ comma := ,
 INSTALLED := $(VENV)/.installed-$(or $(EXTRAS),cpu)
 REFERENCE := tests/reference/phase1.npz,tests/reference/phase2b.npz,tests/reference/phase3.npz
 
-.PHONY: demo test lint bench gpu
+.PHONY: demo check test lint reference bench gpu
 
 demo: $(INSTALLED)
 	$(BIN)/citc run
+
+check: lint
+	$(BIN)/pytest -q -n 2 --dist loadfile -m "not slow"
 
 test: $(INSTALLED)-dev
 	$(BIN)/pytest -q -n 2 --dist loadfile
@@ -19,6 +22,9 @@ lint: $(INSTALLED)-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+reference: $(INSTALLED)
+	$(BIN)/python docs/make_reference.py
 
 bench: $(INSTALLED)
 	$(BIN)/citc bench --weights=$(REFERENCE)

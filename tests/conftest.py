@@ -16,7 +16,9 @@ settings.load_profile("seeded")
 
 def pytest_configure(config):
     """Tests and the commands that they start share compiled programs."""
-    os.environ["JAX_COMPILATION_CACHE_DIR"] = str(config.rootpath / ".pytest_cache" / "jax")
+    os.environ["JAX_COMPILATION_CACHE_DIR"] = str(
+        config.rootpath / config.getini("cache_dir") / "jax"
+    )
     os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.1"
 
 
