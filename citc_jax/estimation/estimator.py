@@ -200,5 +200,6 @@ class LLCEstimator:
             step = memory.exact_gradient_bytes(task, goals) + memory.table_bytes(task, goals)
         else:
             step = memory.batch_bytes(task, self.estimator)
+        step *= memory.sharing_memory(self.layout.sharers)
         remedy = "use a smaller horizon, grid_size or llc_num_envs"
         require_memory(max(step, memory.table_bytes(task)), "a step of a chain", remedy)

@@ -1,4 +1,7 @@
-"""Lower bounds on the memory that a job needs, so that one that cannot fit is refused at once."""
+"""Lower bounds on the memory that a job needs, so that one that cannot fit is refused at once.
+
+The factors are from XLA's own analysis of the compiled programs.
+"""
 
 import math
 
@@ -24,11 +27,17 @@ def table_bytes(task: Task, goals: int | None = None) -> int:
 
 
 def batch_bytes(task: Task, estimator: Estimator) -> int:
-    """Those of one batch and its gradient."""
+    """Those of one batch and its gradient. Each device of the per-step path holds every step."""
     steps = estimator.num_envs * task.horizon
     if estimator.chosen_path(task) == "table":
         return steps * EPISODE_STEP_BYTES + table_bytes(task, estimator.num_goals(task))
-    return steps * (EPISODE_STEP_BYTES + FLOAT * math.prod(table_shape(task)[2:]))
+    logits_and_weights = 2 * FLOAT * math.prod(table_shape(task)[2:])
+    return len(estimator.runner.devices) * steps * (EPISODE_STEP_BYTES + logits_and_weights)
+
+
+def sharing_memory(devices: int) -> int:
+    """How many of so many devices draw on one memory."""
+    return devices if jax.default_backend() == "cpu" else 1
 
 
 def exact_gradient_bytes(task: Task, goals: int) -> int:

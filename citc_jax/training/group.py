@@ -11,7 +11,9 @@ import numpy as np
 from citc_jax.agent.metrics import Metrics
 from citc_jax.agent.updates import Block, TrainState, train_block, train_blocks
 from citc_jax.config.settings import Settings
+from citc_jax.machine import require_memory
 from citc_jax.parallel import Layout
+from citc_jax.runtime import memory
 from citc_jax.runtime.build import training_estimator
 from citc_jax.runtime.learning import learner_of
 from citc_jax.runtime.worlds import task_of
@@ -37,6 +39,8 @@ class Group:
             each = math.ceil(min(runs, MAX_WIDTH) / devices)
             self.estimator, self.layout = self.estimator.for_jobs(task, each * devices)
             self.width = devices * min(each, self.layout.group or each)
+            batches = memory.sharing_memory(devices) * memory.batch_bytes(task, self.estimator)
+            require_memory(batches, f"training {devices} runs at once", "use a smaller num_envs")
 
     def advance(self, blocks: Sequence[Block]) -> list[tuple[TrainState, Metrics]]:
         """Runs up to `width` blocks in one dispatch, and waits for their results."""
