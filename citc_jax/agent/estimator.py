@@ -82,7 +82,7 @@ class Estimator:
 
 
 class Estimate(NamedTuple):
-    regret: jax.Array  # float32 []: unbiased for G(w); NaN in new mazes, which are not solved
+    regret: jax.Array  # float32 []: `sampled_regret`, which is unbiased for G(w)
     gradient: Params  # −∇(equation 9)
     goals: Goals  # the start distribution that was played
     episodes: Episodes
@@ -97,20 +97,30 @@ class Batch(NamedTuple):
     actor: Actor
 
 
-def play_batch(key: jax.Array, params: Params, task: Task, estimator: Estimator) -> Batch:
+def play_batch(
+    key: jax.Array, params: Params, task: Task, estimator: Estimator, with_value: bool = False
+) -> Batch:
+    """`with_value` puts the network's values among the outputs of `actor.rows`."""
     world, goals, runner = task.world, task.goals, estimator.runner
     play_key, goal_key = jax.random.split(key)
     if estimator.num_goals(task) < len(goals.indices):
         goals = subsample_goals(goal_key, goals, estimator.num_goals(task) - 1)
     if estimator.chosen_path(task) == "table":
-        actor = tabulated_actor(params, world, goals.indices, runner)
+        actor = tabulated_actor(params, world, goals.indices, runner, with_value)
     else:
-        actor = per_step_actor(params, world, runner, task.horizon, estimator.num_envs)
+        actor = per_step_actor(params, world, runner, task.horizon, estimator.num_envs, with_value)
     source = None if estimator.new_levels else goals
     episodes = play(play_key, task, source, actor.policy, estimator.num_envs)
     if actor.table is not None:
         episodes = runner.arrange(episodes, P(None, AXIS))
     return Batch(episodes, goals, actor)
+
+
+def sampled_regret(episodes: Episodes, task: Task, estimator: Estimator) -> jax.Array:
+    """The mean shortfall from the best return. New mazes are not solved, so there it is from 1."""
+    starts = jax.tree.map(lambda x: x[0], episodes.state)
+    best = 1.0 if estimator.new_levels else task.best_return[task.world.locate(starts)]
+    return jnp.mean(best - rewards_to_go(episodes.reward, task.gamma)[0])
 
 
 @functools.partial(jax.jit, static_argnames="estimator")
@@ -120,14 +130,11 @@ def estimate_regret(key: jax.Array, params: Params, task: Task, estimator: Estim
     Unless the estimator adds the weight γ^(t−1), that is the regret's gradient only at γ = 1.
     """
     episodes, goals, actor = play_batch(key, params, task, estimator)
-    starts = jax.tree.map(lambda x: x[0], episodes.state)
-    to_go = rewards_to_go(episodes.reward, task.gamma)
-    best = jnp.nan if estimator.new_levels else task.best_return[task.world.locate(starts)]
-    weights = -reinforce_weights(to_go)
+    weights = -reinforce_weights(rewards_to_go(episodes.reward, task.gamma))
     if estimator.discounted:
         weights *= task.gamma ** jnp.arange(task.horizon)[:, None]
     return Estimate(
-        regret=jnp.mean(best - to_go[0]),
+        regret=sampled_regret(episodes, task, estimator),
         gradient=actor.score(episodes, weights),
         goals=goals,
         episodes=episodes,

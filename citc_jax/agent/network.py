@@ -21,6 +21,8 @@ Params = dict[str, Any]
 
 BLOCK_CHANNELS = (16, 32, 32)
 WIDTH = 256
+VALUE_HEAD = "value"
+"""The name of a built-in network's layer that gives the value."""
 ACTIVATIONS: dict[str, Callable[[jax.Array], jax.Array]] = {
     "relu": nn.relu,
     "gelu": nn.gelu,
@@ -78,7 +80,7 @@ class PolicyNetwork(nn.Module):
     """Logits [batch, k, action] from observations [batch, ...] and previous actions [batch, k].
 
     An observation's k previous actions share its pass through the convolutions. A batch of one
-    row of previous actions serves every observation.
+    row of previous actions serves every observation. A value head adds a last column, the value.
     """
 
     initialiser: str = "uniform"
@@ -86,6 +88,7 @@ class PolicyNetwork(nn.Module):
     num_actions: int = NUM_ACTIONS
     convolutional: bool = True  # without its blocks, it is an MLP with two hidden layers
     activation: str = "relu"
+    value_head: bool = False
 
     @nn.compact
     def __call__(self, observations: jax.Array, previous_actions: jax.Array) -> jax.Array:
@@ -111,6 +114,9 @@ class PolicyNetwork(nn.Module):
         previous = jax.nn.one_hot(previous_actions, actions)
         x = activate((x @ kernel[:WIDTH])[:, None] + (previous @ kernel[WIDTH:] + bias))
         kernel, bias = weights("logits", WIDTH, actions)
+        if self.value_head:
+            head = weights(VALUE_HEAD, WIDTH, 1)
+            return jnp.concatenate([x @ kernel + bias, x @ head[0] + head[1]], axis=-1)
         return x @ kernel + bias
 
 
@@ -119,6 +125,19 @@ class Outputs(NamedTuple):
 
     logits: jax.Array  # [batch, k, action]
     value: jax.Array | None = None  # [batch, k]: the return that the network expects, if it says
+
+    @classmethod
+    def of_columns(cls, columns: jax.Array, num_actions: int) -> "Outputs":
+        """The inverse of `columns`."""
+        if columns.shape[-1] == num_actions:
+            return cls(columns)
+        return cls(columns[..., :-1], columns[..., -1])
+
+    def columns(self) -> jax.Array:
+        """One array: the logits, and then the value if there is one."""
+        if self.value is None:
+            return self.logits
+        return jnp.concatenate([self.logits, self.value[..., None]], axis=-1)
 
 
 class Network(Protocol):
@@ -139,8 +158,11 @@ class Network(Protocol):
 
 @dataclass(frozen=True)
 class BuiltIn:
+    """It gives a value whenever its weights have a value head, so any learner can open them."""
+
     convolutional: bool = True
     activation: str = "relu"
+    value_head: bool = False  # whether fresh weights have one
 
     def init(self, key: jax.Array, world: IndexedWorld, initialiser: str) -> Params:
         shape = world.observation_shape
@@ -157,11 +179,12 @@ class BuiltIn:
         previous: jax.Array,
         lowering: Lowering,
     ) -> Outputs:
-        module = self._module(world, lowering=lowering)
-        return Outputs(jnp.asarray(module.apply({"params": params}, observations, previous)))
+        module = self._module(world, lowering=lowering, value_head=VALUE_HEAD in params)
+        columns = jnp.asarray(module.apply({"params": params}, observations, previous))
+        return Outputs.of_columns(columns, world.num_actions)
 
     def _module(self, world: IndexedWorld, **more: Any) -> PolicyNetwork:
-        return PolicyNetwork(num_actions=world.num_actions, **vars(self), **more)
+        return PolicyNetwork(num_actions=world.num_actions, **vars(self) | more)
 
 
 PAPER_NETWORK = BuiltIn()

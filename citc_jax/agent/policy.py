@@ -14,10 +14,18 @@ import numpy as np
 
 from citc_jax.agent.engine import NetworkRunner
 from citc_jax.agent.fast.row_maps import RowFunction, map_needed_rows, pull_rows, vjp_rows
-from citc_jax.agent.network import Params
+from citc_jax.agent.network import Outputs, Params
 from citc_jax.agent.rollout import Episodes, Remembering
 from citc_jax.scatter import add_at
 from citc_jax.world.indexed import AnyState, IndexedWorld, flatten_batch, lookup
+
+
+class Rows(NamedTuple):
+    """A batch's steps, gathered by their states, so that the network runs once for each row."""
+
+    states: AnyState  # [row]
+    of_step: jax.Array  # int32 [time, env]
+    outputs: Outputs  # [row, previous action]: those that the batch was played from
 
 
 class Actor(NamedTuple):
@@ -25,6 +33,7 @@ class Actor(NamedTuple):
     # From episodes and weights [time, env] to ∇ Σ weight · log π(action | state, previous).
     score: Callable[[Episodes, jax.Array], Params]
     table: jax.Array | None  # the policy table of the goals in play, if one was made
+    rows: Callable[[Episodes], Rows]
 
 
 class Visits(NamedTuple):
@@ -39,27 +48,28 @@ def tabulate(
     params: Params, world: IndexedWorld, goals: jax.Array, runner: NetworkRunner
 ) -> tuple[jax.Array, Callable[[jax.Array], Params]]:
     """The policy table of `goals`, and the map from weights of its shape to ∇ Σ weight · log π."""
-    outputs, pull = vjp_rows(_all_logits(world, runner), params, world.states_of(goals), runner)
-    table = jax.nn.softmax(outputs.reshape(-1, world.num_actions))
-
-    def score(weights: jax.Array) -> Params:
-        return pull(_through_softmax(table, weights.reshape(table.shape)).reshape(outputs.shape))
-
-    return table.reshape(len(goals), world.num_cells, -1, world.num_actions), score
+    return _tabulate(params, world, goals, runner, with_value=False)[:2]
 
 
 def tabulated_actor(
-    params: Params, world: IndexedWorld, goals: jax.Array, runner: NetworkRunner
+    params: Params,
+    world: IndexedWorld,
+    goals: jax.Array,
+    runner: NetworkRunner,
+    with_value: bool = False,
 ) -> Actor:
     """Runs the network once on each state of `goals`, however often episodes visit it."""
-    table, score_table = tabulate(params, world, goals, runner)
+    table, score_table, outputs = _tabulate(params, world, goals, runner, with_value)
     actions = world.num_actions
     order = jnp.argsort(goals)  # A goal that was drawn twice takes its last slot.
     slots = order[jnp.searchsorted(goals[order], jnp.arange(world.num_goals), side="right") - 1]
 
-    def row(state: AnyState, previous: jax.Array) -> jax.Array:
+    def place(state: AnyState) -> jax.Array:
         goal, cell = world.locate(state)
-        return (lookup(slots, goal) * world.num_cells + cell) * (actions + 1) + previous
+        return lookup(slots, goal) * world.num_cells + cell
+
+    def row(state: AnyState, previous: jax.Array) -> jax.Array:
+        return place(state) * (actions + 1) + previous
 
     def policy(state: AnyState, previous: jax.Array) -> jax.Array:
         return lookup(table.reshape(-1, actions), row(state, previous))
@@ -69,14 +79,22 @@ def tabulated_actor(
         entries = jnp.where(weights == 0, table.size, entries)  # Dropped.
         return score_table(add_at((table.size,), [entries], weights))
 
-    return Actor(policy, score, table)
+    def rows(episodes: Episodes) -> Rows:
+        return Rows(world.states_of(goals), place(episodes.state), outputs)
+
+    return Actor(policy, score, table, rows)
 
 
 def per_step_actor(
-    params: Params, world: IndexedWorld, runner: NetworkRunner, horizon: int, num_envs: int
+    params: Params,
+    world: IndexedWorld,
+    runner: NetworkRunner,
+    horizon: int,
+    num_envs: int,
+    with_value: bool = False,
 ) -> Actor:
     """Runs the network as episodes go: once on each state that an episode visits before its end."""
-    logits, envs = _all_logits(world, runner), jnp.arange(num_envs)
+    logits, envs = all_columns(world, runner), jnp.arange(num_envs)
     shape = horizon, num_envs, world.num_actions + 1, world.num_actions
 
     def act(visits: Visits, state: AnyState, previous: jax.Array) -> tuple[Visits, jax.Array]:
@@ -95,8 +113,16 @@ def per_step_actor(
         states, by_state = flatten_batch((episodes.state, add_at(shape, entries, weights)))
         return pull_rows(log_policy, params, states, by_state, runner)
 
+    def rows(episodes: Episodes) -> Rows:
+        first = first_visits(world, episodes)
+        is_new = (first == jnp.arange(horizon)[:, None]) & ~episodes.state.done
+        states, needed = flatten_batch((episodes.state, is_new))
+        columns = all_columns(world, runner, with_value)
+        found = map_needed_rows(columns, params, states, needed, runner)
+        return Rows(states, first * num_envs + envs, Outputs.of_columns(found, world.num_actions))
+
     blank = Visits(jnp.int32(0), jnp.full(shape[:2], -1), jnp.zeros(shape))
-    return Actor(Remembering(blank, act), score, None)
+    return Actor(Remembering(blank, act), score, None, rows)
 
 
 def first_visits(world: IndexedWorld, episodes: Episodes) -> jax.Array:
@@ -111,10 +137,33 @@ def policy_table(params: Params, world: IndexedWorld, runner: NetworkRunner) -> 
     return tabulate(params, world, jnp.arange(world.num_goals), runner)[0]
 
 
-def _all_logits(world: IndexedWorld, runner: NetworkRunner) -> RowFunction:
-    """From states [row] to logits [row, previous action, action]."""
+def all_columns(
+    world: IndexedWorld, runner: NetworkRunner, with_value: bool = False
+) -> RowFunction:
+    """From states [row] to logits [row, previous action, action], and a last column of values."""
     previous = np.arange(world.num_actions + 1)[None]
-    return lambda params, states: runner.outputs(world, params, states, previous).logits
+
+    def columns(params: Params, states: AnyState) -> jax.Array:
+        outputs = runner.outputs(world, params, states, previous)
+        return outputs.columns() if with_value else outputs.logits
+
+    return columns
+
+
+def _tabulate(
+    params: Params, world: IndexedWorld, goals: jax.Array, runner: NetworkRunner, with_value: bool
+) -> tuple[jax.Array, Callable[[jax.Array], Params], Outputs]:
+    actions, states = world.num_actions, world.states_of(goals)
+    columns, pull = vjp_rows(all_columns(world, runner, with_value), params, states, runner)
+    outputs = Outputs.of_columns(columns, actions)
+    table = jax.nn.softmax(outputs.logits.reshape(-1, actions))
+
+    def score(weights: jax.Array) -> Params:
+        slopes = _through_softmax(table, weights.reshape(table.shape))
+        unvalued = jax.tree.map(jnp.zeros_like, outputs.value)
+        return pull(Outputs(slopes.reshape(outputs.logits.shape), unvalued).columns())
+
+    return table.reshape(len(goals), world.num_cells, -1, actions), score, outputs
 
 
 def _first_visit(cells: jax.Array, cell: jax.Array) -> jax.Array:

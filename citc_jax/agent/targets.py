@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jax.tree_util import Partial
 
 from citc_jax.agent.estimator import Estimator, estimate_regret
+from citc_jax.agent.learners.dependence import policy_weights
 from citc_jax.agent.network import Params
 from citc_jax.agent.policy import tabulate
 from citc_jax.slt.target import CheapGradient, Draw, Target
@@ -28,7 +29,8 @@ def published_target(
     `centre_regrets` [goal] is the exact regret at w*. It serves as a control variate: it cancels
     the luck of which goals a step drew, and leaves the mean as it is.
     """
-    return Target(Partial(_published, task, estimator, centre_regrets), params)
+    loss = Partial(_published, task, estimator, centre_regrets)
+    return Target(loss, params, _free(params, task, estimator))
 
 
 def exact_target(
@@ -45,6 +47,7 @@ def exact_target(
     return Target(
         loss=Partial(_exact_with_slopes if slopes else _exact, task, estimator),
         centre=params,
+        free=_free(params, task, estimator),
         value=Partial(_slopes if slopes else _regret, task, estimator),
         cheap=CheapGradient(sampled, saving) if saving >= MIN_SAVING else None,
     )
@@ -53,6 +56,12 @@ def exact_target(
 def exact_rows(task: Task) -> int:
     """The states whose policy the exact regret needs."""
     return len(task.goals.indices) * task.world.num_cells
+
+
+def _free(params: Params, task: Task, estimator: Estimator) -> jax.Array | None:
+    """The regret depends on the weights only through the policy, so not on a value head."""
+    counts = policy_weights(params, task.world, estimator.runner.network)
+    return None if counts.all() else jnp.asarray(counts)
 
 
 def _published(

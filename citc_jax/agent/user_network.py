@@ -1,5 +1,6 @@
 """A researcher's own Flax network, in the form that the runner calls."""
 
+import functools
 import inspect
 from collections.abc import Callable
 from typing import Any
@@ -22,7 +23,7 @@ class OwnNetwork:
     that is the previous action, one-hot [batch, action], and all zeros on an episode's first step.
     """
 
-    def __init__(self, module: Any) -> None:
+    def __init__(self, module: Any, needs_value: bool = False) -> None:
         if isinstance(module, type):
             raise UserError(f"network must be an instance: write {module.__name__}()")
         if not isinstance(module, nn.Module):
@@ -30,10 +31,15 @@ class OwnNetwork:
                 f"network must be a flax.linen module, not {type(module).__name__}. For an NNX "
                 "class, pass flax.nnx.bridge.to_linen(Class, ...)"
             )
-        self._module = module
+        self._module, self._needs_value = module, needs_value
         self.kind: type = getattr(module, "nnx_class", type(module))
         _, *parameters = inspect.signature(self.kind.__call__).parameters.values()
         self._inputs = 1 + any(map(_takes_previous, parameters[1:2]))
+
+    @functools.cached_property
+    def needing_value(self) -> "OwnNetwork":
+        """The same network, for a learner that cannot do without its value."""
+        return OwnNetwork(self._module, needs_value=True)
 
     def init(self, key: jax.Array, world: IndexedWorld, initialiser: str) -> Params:
         """The module has its own initialisers."""
@@ -53,6 +59,11 @@ class OwnNetwork:
             raise UserError(
                 f"for 3 observations the network must give logits of shape {logits}, alone or "
                 f"with a value of shape (3,), not {found}"
+            )
+        if self._needs_value and found == logits:
+            raise UserError(
+                f"this learner needs a value, and {self.kind.__name__} gives only logits: return "
+                "(logits, value), or use learner=reinforce"
             )
         if {leaf.dtype for leaf in jax.tree.leaves(params)} != {jnp.dtype(jnp.float32)}:
             raise UserError("the network must have weights, and all in float32")

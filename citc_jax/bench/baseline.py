@@ -15,8 +15,9 @@ import optax
 
 from citc_jax.agent.engine import NetworkRunner
 from citc_jax.agent.fast.lowering import Native
-from citc_jax.agent.network import Params
+from citc_jax.agent.network import Outputs, Params
 from citc_jax.agent.rollout import Episodes, play, rewards_to_go
+from citc_jax.parallel import Tree
 from citc_jax.timing import seconds
 from citc_jax.world.indexed import AnyState, IndexedWorld, flatten_batch
 from citc_jax.world.task import Task
@@ -29,14 +30,15 @@ def plain_runner(runner: NetworkRunner) -> NetworkRunner:
     )
 
 
-def _logits(
+def step_outputs(
     params: Params,
     world: IndexedWorld,
     runner: NetworkRunner,
     states: AnyState,
     previous: jax.Array,
-) -> jax.Array:
-    return runner.outputs(world, params, states, previous[:, None]).logits[:, 0]
+) -> Outputs:
+    """Logits [step, action], and values [step] if the network has them."""
+    return jax.tree.map(lambda x: x[:, 0], runner.outputs(world, params, states, previous[:, None]))
 
 
 @functools.partial(jax.jit, static_argnames=("runner", "num_envs"))
@@ -46,10 +48,16 @@ def rollout_pass(
     """Every step of `num_envs` episodes, flat, with its reward-to-go."""
 
     def policy(state: AnyState, previous: jax.Array) -> jax.Array:
-        return jax.nn.softmax(_logits(params, task.world, runner, state, previous))
+        return jax.nn.softmax(step_outputs(params, task.world, runner, state, previous).logits)
 
     episodes = play(key, task, task.goals, policy, num_envs)
     return flatten_batch((episodes, rewards_to_go(episodes.reward, task.gamma)))
+
+
+def micro_batch(steps: Tree, first: int, size: int) -> Tree:
+    """`size` of `steps`, from step `first`. Any past the last are zeros."""
+    places = first + jnp.arange(size)
+    return jax.tree.map(lambda x: jnp.take(x, places, axis=0, fill_value=0), steps)
 
 
 @functools.partial(jax.jit, static_argnames=("world", "runner", "size"))
@@ -63,12 +71,10 @@ def add_gradient(
     size: int,
 ) -> Params:
     """Adds the gradient of equation 9's sum over `size` steps, from step `first`."""
-    steps, to_go = jax.tree.map(
-        lambda x: jnp.take(x, first + jnp.arange(size), axis=0, fill_value=0), played
-    )
+    steps, to_go = micro_batch(played, first, size)
 
     def objective(params: Params) -> jax.Array:
-        logits = _logits(params, world, runner, steps.state, steps.previous)
+        logits = step_outputs(params, world, runner, steps.state, steps.previous).logits
         return -jnp.sum(
             to_go * optax.softmax_cross_entropy_with_integer_labels(logits, steps.action)
         )

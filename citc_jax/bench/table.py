@@ -10,8 +10,10 @@ from typing import Any
 import jax
 
 from citc_jax.agent.engine import NetworkRunner
+from citc_jax.agent.learners import ActorCritic
 from citc_jax.agent.network import Params
-from citc_jax.bench.baseline import tuned_baseline
+from citc_jax.bench.baseline import Baseline, tuned_baseline
+from citc_jax.bench.critic_baseline import CriticBaseline
 from citc_jax.bench.flops import product_rate, update_flops
 from citc_jax.config import scopes
 from citc_jax.config.estimation import LENGTHS
@@ -22,6 +24,7 @@ from citc_jax.pacing import under_way
 from citc_jax.runtime.backend import environment, start_backend
 from citc_jax.runtime.build import fresh_params, training_estimator
 from citc_jax.runtime.inputs import with_inputs
+from citc_jax.runtime.learning import learner_of
 from citc_jax.runtime.weights import params_of
 from citc_jax.runtime.worlds import task_of
 from citc_jax.slt.stopping import Stopping
@@ -71,19 +74,26 @@ def _lines(settings: Settings, weights: dict[str, Params], whole_baseline: bool)
         f"runs at {rate / 1e9:,.0f} GFLOP/s.\n"
     )
     yield "| work | seconds | against the baseline | note |\n| --- | ---: | ---: | --- |"
-    an_episode, note = _baseline_seconds(params, task, runner, envs, whole_baseline)
+    baseline, learner = tuned_baseline(params, task, runner, envs), learner_of(settings.training)
+    an_episode, note = _baseline_seconds(baseline, params, task, envs, whole_baseline)
 
-    def row(work: str, time: float, episodes: int, note: str = "") -> str:
-        return f"| {work} | {time:.4g} | {an_episode * episodes / time:,.0f}× | {note} |"
+    def row(work: str, time: float, plain: float, note: str = "") -> str:
+        return f"| {work} | {time:.4g} | {plain / time:,.0f}× | {note} |"
 
-    yield row("per-step baseline update", an_episode * envs, envs, note)
+    plain, update = an_episode * envs, "update"
+    yield row("per-step baseline update", plain, plain, note)
+    if isinstance(learner, ActorCritic):  # Chains are still set beside the paper's learner.
+        update, timed = f"{settings.training.learner} update", envs if whole_baseline else None
+        plain, note = CriticBaseline(baseline, learner).update_seconds(params, task, envs, timed)
+        yield row(f"per-step {update}", plain, plain, note)
     for name, start in starts.items():
-        time = update_seconds(start, settings)
-        share = update_flops(start, task, estimator) / time / rate
-        note = f"{estimator.chosen_path(task)} path, {share:.0%} of the matrix-product rate"
-        yield row(f"update from {name}", time, envs, note)
+        time, note = update_seconds(start, settings), f"{estimator.chosen_path(task)} path"
+        if settings.training.learner == "reinforce" and not settings.training.entropy:
+            share = update_flops(start, task, estimator) / time / rate
+            note += f", {share:.0%} of the matrix-product rate"
+        yield row(f"{update} from {name}", time, plain, note)
     time = update_seconds(params, settings, SEEDS)
-    yield row(f"update from {name}, each of {SEEDS} seeds", time, envs)
+    yield row(f"{update} from {name}, each of {SEEDS} seeds", time, plain)
 
     for label, setting in (("α=0", {"llc_alpha": 0.0}), ("on distribution", {})):
         for chains in sorted({1, own.chains}):
@@ -94,7 +104,8 @@ def _lines(settings: Settings, weights: dict[str, Params], whole_baseline: bool)
             goals = chained.estimator.num_goals(chained.task)
             total = chained.task.world.num_goals
             note = f"{own.llc_num_envs:,} episodes, {goals} of {total} goals"
-            yield row(work, chained.seconds_a_step(params) / chains, own.llc_num_envs, note)
+            time = chained.seconds_a_step(params) / chains
+            yield row(work, time, an_episode * own.llc_num_envs, note)
     for name, start in weights.items():
         time, note = _estimate_seconds(start, settings)
         share = time / (an_episode * envs)
@@ -103,10 +114,9 @@ def _lines(settings: Settings, weights: dict[str, Params], whole_baseline: bool)
 
 
 def _baseline_seconds(
-    params: Params, task: Task, runner: NetworkRunner, num_envs: int, whole: bool
+    baseline: Baseline, params: Params, task: Task, num_envs: int, whole: bool
 ) -> tuple[float, str]:
     """Seconds an episode. The baseline is a loop over micro-batches, so its cost is linear."""
-    baseline = tuned_baseline(params, task, runner, num_envs)
     batch, key = baseline.rollout_batch, jax.random.key(0)
     jax.block_until_ready(baseline.gradient(key, params, task, batch))
     timed = math.ceil((num_envs if whole else min(num_envs, 300)) / batch) * batch

@@ -16,7 +16,10 @@ class Update(NamedTuple):
 
 
 class Learner(Protocol):
-    """It is a static argument of jitted functions, and its state is a pytree of arrays."""
+    """It is a static argument of jitted functions, and its state is a pytree of arrays.
+
+    With an attribute `needs_value = True`, it is given a network that has a value.
+    """
 
     def init(self, params: Params) -> Any:
         """The state before the first update."""

@@ -1,23 +1,28 @@
 """The paper's learner."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
 
 import jax
-import optax
 
-from citc_jax.agent.estimator import Estimator, estimate_regret
+from citc_jax.agent.estimator import Estimator, estimate_regret, play_batch, sampled_regret
 from citc_jax.agent.learners.base import Update
+from citc_jax.agent.learners.optimizer import Optimizer
+from citc_jax.agent.learners.surrogate import Surrogate, appraise
 from citc_jax.agent.network import Params
 from citc_jax.world.task import Task
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Reinforce:
-    """Adam on equation 9."""
+    """One step of the optimiser on equation 9, with any entropy bonus."""
+
+    needs_value: ClassVar[bool] = False
+    optimizer: Optimizer = field(default_factory=Optimizer)
+    entropy: float = 0.0
 
     def init(self, params: Params) -> Any:
-        return optax.scale_by_adam().init(params)
+        return self.optimizer.init(params)
 
     def update(
         self,
@@ -28,7 +33,16 @@ class Reinforce:
         estimator: Estimator,
         learning_rate: jax.Array,
     ) -> Update:
-        estimate = estimate_regret(key, params, task, estimator)
-        direction, state = optax.scale_by_adam().update(estimate.gradient, state)
-        params = optax.tree.add_scale(params, -learning_rate, direction)
-        return Update(params, state, estimate.table)
+        if self.entropy:
+            batch = play_batch(key, params, task, estimator)
+            regret, table = sampled_regret(batch.episodes, task, estimator), batch.actor.table
+            gradient = Surrogate(entropy=self.entropy).gradient(
+                params,
+                *appraise(batch, task.gamma),
+                estimator.num_envs,
+                task.world,
+                estimator.runner,
+            )
+        else:  # This skips the states that lead to no reward.
+            regret, gradient, _, _, table = estimate_regret(key, params, task, estimator)
+        return Update(*self.optimizer.step(params, state, gradient, learning_rate, regret), table)

@@ -1,0 +1,116 @@
+"""Learners and optimisers as a user meets them."""
+
+import chex
+import numpy as np
+import optax
+import pytest
+
+import citc_jax
+from citc_jax import UserError
+from citc_jax.config.presets import PRESETS
+from citc_jax.runtime.inputs import with_inputs
+from citc_jax.runtime.weights import params_of
+from citc_jax.store.folder import RunFolder
+from citc_jax.store.weights import read_weights
+from examples.own_network import SmallNet
+from tests.helpers import SMALL
+
+QUICK = SMALL | {"checkpoints_per_decade": 1}
+LEARNING = QUICK | {"steps": 100, "learning_rate": 1e-3, "entropy": 0.01}
+
+
+def latest(path):
+    checkpoints = RunFolder(path).checkpoints
+    return checkpoints.restore(checkpoints.steps()[-1])
+
+
+def training(**changes):
+    return with_inputs(PRESETS["smoke"], {"network": "mlp"} | changes).training
+
+
+@pytest.fixture(scope="module")
+def ppo_run(tmp_path_factory):
+    path = tmp_path_factory.mktemp("ppo") / "run"
+    citc_jax.train(path, **LEARNING, learner="ppo")
+    return path
+
+
+@pytest.mark.slow
+def test_ppo_learns_and_resumes_bit_for_bit(ppo_run, tmp_path):
+    citc_jax.train(tmp_path, **LEARNING | {"steps": 7}, learner="ppo")
+    regret = citc_jax.train(tmp_path, steps=100)["regret"]
+    assert regret.iloc[-1] < regret[0] / 5
+    chex.assert_trees_all_equal(latest(tmp_path), latest(ppo_run))
+    assert latest(tmp_path).learner[0] == 100 * 4 * 2  # Adam's count of its steps
+
+
+@pytest.mark.slow
+def test_each_run_of_an_actor_critic_sweep_learns(tmp_path):
+    citc_jax.sweep(tmp_path, **LEARNING, learner="actor_critic", seeds=[0, 1], stages=["train"])
+    regrets = [
+        RunFolder(path.parent).metrics()["regret"] for path in tmp_path.glob("*/config.json")
+    ]
+    assert [regret.iloc[-1] < regret[0] / 2 for regret in regrets] == [True, True]
+
+
+@pytest.mark.slow
+def test_weights_with_and_without_a_value_head_serve_any_learner(ppo_run, tmp_path):
+    citc_jax.export(ppo_run, file := tmp_path / "w.npz")
+    of_run, of_file = citc_jax.evaluate(ppo_run), citc_jax.evaluate_weights(file, "smoke")
+    assert of_file.items() <= of_run.items()
+    row = citc_jax.estimate_weights(file, None, "smoke", protocol="published", chain_steps=10)
+    assert row["llc_regret"] == pytest.approx(of_run["regret"], abs=1e-6)
+    assert np.isfinite(row["llc"])
+
+    citc_jax.train(tmp_path / "plain", **QUICK | {"steps": 0}, init_weights=file)
+    chex.assert_trees_all_equal(latest(tmp_path / "plain").params, latest(ppo_run).params)
+    headless = {name: x for name, x in latest(ppo_run).params.items() if name != "value"}
+    params = params_of(read_weights(headless), RunFolder(ppo_run).settings())
+    assert not params.pop("value")["kernel"].any()
+    chex.assert_trees_all_equal(params, headless)
+
+
+@pytest.mark.slow
+def test_an_own_optimizer_gets_the_weights_and_the_loss_and_must_not_change(tmp_path):
+    def optimizer(decay):
+        still = optax.chain(optax.polyak_sgd(), optax.set_to_zero())  # It needs the loss's value.
+        return lambda rate: optax.chain(still, optax.add_decayed_weights(decay), optax.sgd(rate))
+
+    citc_jax.train(tmp_path, **QUICK, optimizer=optimizer(0.5), learning_rate=0.2)
+    norms = citc_jax.train(tmp_path, steps=3, optimizer=optimizer(0.5))["weight_norm"]
+    np.testing.assert_allclose(norms, norms[0] * 0.9 ** np.arange(4), rtol=1e-5)
+    with pytest.raises(UserError, match="was trained with optimizer="):
+        citc_jax.train(tmp_path, steps=4, optimizer=optimizer(0.25))
+
+
+@pytest.mark.slow
+def test_an_optimizers_name_follows_its_arithmetic():
+    def late(step):
+        return optax.adam(optax.piecewise_constant_schedule(1e-3, {step: 0.1}))
+
+    optimizers = [late(900_000), late(900_001), optax.adam(1e-3), optax.adam(1e-3, eps=2e-8)]
+    names = [training(optimizer=each).optimizer for each in optimizers]
+    assert len(set(names)) == len(names)
+    assert training(optimizer=late(900_000)).optimizer == names[0]
+
+
+@pytest.mark.parametrize(
+    ("changes", "cause"),
+    [
+        ({"learner": "ppo", "network": SmallNet()}, "needs a value, and SmallNet gives only"),
+        ({"learner": "ppo", "ppo_minibatches": 129}, "at most num_envs"),
+        ({"learner": "actor_critic", "ppo_clip": 0.1}, "no effect with learner=actor_critic"),
+        ({"gae_lambda": 0.5}, "no effect with learner=reinforce"),
+        ({"optimizer": "adamm"}, "did you mean adam"),
+        ({"optimizer_options": "momentum=0.9"}, "unknown option of adam"),
+        ({"optimizer_options": "b1=1"}, "b1 must be from 0 to below 1"),
+        ({"optimizer": [3]}, "optimizer must be a name"),
+        ({"optimizer": optax.sgd(0.1), "learning_rate": 0.1}, "learning_rate has no effect"),
+        ({"optimizer": optax.clip(1)}, "up the gradient"),
+        ({"optimizer": optax.lbfgs()}, "value_fn"),
+    ],
+)
+def test_bad_settings_are_refused_before_a_folder_is_made(changes, cause, tmp_path):
+    with pytest.raises(UserError, match=cause):
+        citc_jax.train(tmp_path / "run", **SMALL | changes)
+    assert not (tmp_path / "run").exists()
