@@ -1,4 +1,4 @@
-"""The regret of one gridworld policy, from stored trajectories of others (equation 5)."""
+"""The regret of one policy, from stored trajectories of others (equation 5)."""
 
 import functools
 from typing import NamedTuple
@@ -14,8 +14,10 @@ from citc_jax.agent.objectives import importance_weighted_regret
 from citc_jax.agent.policy import tabulated_actor
 from citc_jax.agent.rollout import Episodes, Policy, play, rewards_to_go
 from citc_jax.errors import UserError
+from citc_jax.world.dynamics import tabulate_dynamics
 from citc_jax.world.indexed import AnyState, flatten_batch
-from citc_jax.world.optimal import shortest_paths
+from citc_jax.world.optimal import pays_by_distance, shortest_paths
+from citc_jax.world.phases import ROUNDING
 from citc_jax.world.regret import table_shape
 from citc_jax.world.task import Task
 
@@ -26,7 +28,7 @@ class Trajectories(NamedTuple):
     task: Task
     episodes: Episodes  # [time, episode]
     log_behaviour: jax.Array  # [time, episode]: log π of the action taken, 0 after the end
-    regret: jax.Array  # [episode]: g(τ), the best return from τ's own start less τ's return
+    regret: jax.Array  # [episode]: g(τ), the return that τ's actions gave up against the best
 
 
 class WeightedRegret(NamedTuple):
@@ -52,7 +54,7 @@ def join(first: Trajectories, *others: Trajectories) -> Trajectories:
     for other in others:
         alike = (other.task.world, other.task.horizon) == (first.task.world, first.task.horizon)
         if not (alike and jax.tree.all(jax.tree.map(np.array_equal, other.task, first.task))):
-            raise UserError("only trajectories of one grid, α, γ and horizon can be joined")
+            raise UserError("only trajectories of one world, α, γ and horizon can be joined")
     arrays = [part[1:] for part in (first, *others)]
     return Trajectories(first.task, *jax.tree.map(lambda *x: jnp.concatenate(x, -1), *arrays))
 
@@ -98,7 +100,34 @@ def _log_taken(policy: Policy, episodes: Episodes) -> jax.Array:
 
 
 def _regret(task: Task, episodes: Episodes) -> jax.Array:
-    """[episode]. It is exactly 0 on a shortest path, as assumption 2.2 asks, despite rounding."""
+    """[episode]. It is exactly 0 for an optimal policy, as assumption 2.2 asks."""
+    return (_shortfall if pays_by_distance(task.world) else _given_up)(task, episodes)
+
+
+def _given_up(task: Task, episodes: Episodes) -> jax.Array:
+    """Σ_t γ^(t−1) (V*_t(s_t) − Q*_t(s_t, a_t)), whose mean is the regret in any world.
+
+    In a certain world it is the shortfall. In others luck can make a shortfall negative, and this
+    leaves the luck out.
+    """
+    next_cell, chance, reward, done = tabulate_dynamics(task.world)
+    own_goal = np.arange(len(done))[:, None, None, None]
+
+    def back_up(later: tuple, step: tuple) -> tuple[tuple, None]:
+        (value, lost), (goal, cell, action) = later, step
+        action_value = reward + task.gamma * jnp.sum(chance * value[own_goal, next_cell], axis=-1)
+        value = action_value.max(axis=-1)
+        best = value[goal, cell]
+        gap = best - action_value[goal, cell, action]
+        return (value, jnp.where(gap > ROUNDING * abs(best), gap, 0) + task.gamma * lost), None
+
+    last = jnp.zeros(done.shape), jnp.zeros(episodes.action.shape[1])
+    steps = *task.world.locate(episodes.state), episodes.action
+    return jax.lax.scan(back_up, last, steps, reverse=True)[0][1]
+
+
+def _shortfall(task: Task, episodes: Episodes) -> jax.Array:
+    """The best return from the episode's start less its own, and exactly 0 on a shortest path."""
     goal, cell = (x[0] for x in task.world.locate(episodes.state))
     shortfall = task.best_return[goal, cell] - rewards_to_go(episodes.reward, task.gamma)[0]
     arrival = jnp.arange(1, task.horizon + 1) @ episodes.reward.astype(jnp.int32)

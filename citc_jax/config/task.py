@@ -39,6 +39,9 @@ class TaskSettings(Group):
         0.0, "Above 0, each episode has a new maze with this share of wall.", limits=DENSITY
     )
     levels: int = setting(256, "The held-out mazes that regret is measured on.", limits=(2, 4096))
+    slip: float = setting(
+        0.0, "The chance that a move is one of all four at random, as on ice.", limits=UNIT
+    )
     world: Any = setting(None, "A world of your own.", kind=object, takes_own=True)
     starts: Any = setting(
         None, "A function from a state to its weight as a start.", kind=object, takes_own=True
@@ -48,6 +51,8 @@ class TaskSettings(Group):
         super().__post_init__()
         if self.world is not None and (self.layout or self.favoured or self.wall_density):
             raise UserError("layout, favoured and wall_density do not apply to a world of your own")
+        if self.world is not None and self.slip:
+            raise UserError("slip does not apply to a world of your own: give it `outcomes`")
         if self.wall_density and self.starts is not None:
             raise UserError("random mazes draw their own starts: give starts or wall_density")
         if self.layout and (side := side_of(self.layout)) != self.grid_size:
@@ -72,6 +77,7 @@ class TaskSettings(Group):
             self.layout and f"layout {hashlib.sha256(self.layout.encode()).hexdigest()[:6]}",
             self.favoured and f"goal at {self.favoured}",
             self.wall_density and f"{self.levels} mazes of density {self.wall_density}",
+            self.slip and f"slip {self.slip}",
             self.starts and f"starts {self.starts}",
         ]
         return " + ".join(str(part) for part in parts if part) or ROOM

@@ -1,27 +1,31 @@
-"""Finding every state of a researcher's own world, by trying every action from its starts."""
+"""A researcher's own world: the checks of what they wrote, and the graph that follows from it."""
 
+import functools
 import itertools
-from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any, Protocol
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from citc_jax.errors import UserError
-from citc_jax.world.indexed import AnyState
+from citc_jax.errors import UserError, first_line
+from citc_jax.world.indexed import AnyState, Outcomes, certain, lookup
+from citc_jax.world.search import MAX_ACTIONS, MAX_OUTCOMES, Graph, most_states, search
 
-MAX_STATES = 1_000_000
-MAX_ENTRIES = 2**26
-"""Of the policy table, which has (actions + 1) × actions for each state."""
-MAX_ACTIONS = 64
-MAX_DEPTH = 5000
-"""The most steps from the starts to any state."""
-BATCH = 1024
+CHANCE_TOLERANCE = 1e-5
+"""How far from 1 the float32 chances of an action's outcomes may sum."""
+_OUTCOMES_FORM = "the world's outcomes must return a list of (chance, next state, reward)"
 
 
 class FiniteWorld(Protocol):
-    """What a researcher writes. `step` and `observe` are pure JAX functions of one state."""
+    """What a researcher writes, with one of two more methods.
+
+    `step(state, action)` gives the next state and the reward. In a stochastic world,
+    `outcomes(state, action)` gives a list of (chance, next state, reward) instead. These and
+    `observe` are pure JAX functions of one state.
+    """
 
     @property
     def num_actions(self) -> int: ...
@@ -29,101 +33,120 @@ class FiniteWorld(Protocol):
     def starts(self) -> Iterable[AnyState]:
         """The states in which an episode may start."""
 
-    def step(self, state: AnyState, action: jax.Array) -> tuple[AnyState, jax.Array]:
-        """The next state and the reward."""
-
     def observe(self, state: AnyState) -> jax.Array:
         """What the network sees."""
 
 
-class Graph(NamedTuple):
-    """Terminal states absorb here, whatever the world's own step does with them."""
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ExploredWorld:
+    """A world whose states have all been found."""
 
-    states: AnyState  # NumPy arrays [state, ...]
-    starts: np.ndarray  # int [start]
-    successor: np.ndarray  # int [state, action]
-    reward: np.ndarray  # float32 [state, action]
-    done: np.ndarray  # bool [state]
+    name: str
+    graph: Graph = field(repr=False)
+    observe: Callable[[jax.Array], jax.Array] = field(repr=False)  # from a state's number
+    start_chances: np.ndarray | None = field(default=None, repr=False)  # None if they are equal
+    time_limit: int | None = None  # the most steps that an episode can have, at any horizon
 
 
-def explore(world: FiniteWorld) -> Graph:
-    """A breadth-first search. A state is known by its bytes."""
+def explore(world: FiniteWorld) -> ExploredWorld:
+    """Tries every action in every state that the starts lead to."""
     _require_members(world)
-    actions = world.num_actions
-    limit = min(MAX_STATES, MAX_ENTRIES // (actions * (actions + 1)))
-    too_many = f"the world has more than {limit:,} states, which is the most with {actions} actions"
+    actions, limit = world.num_actions, most_states(world.num_actions)
     listed = list(itertools.islice(world.starts(), limit + 1))
-    if not 1 <= len(listed) <= limit:
-        raise UserError(too_many if listed else "the world's starts() gives no state")
+    if not listed:
+        raise UserError("the world's starts() gives no state")
+    if len(listed) > limit:
+        raise UserError(f"the world has more than {limit:,} states, the most with its actions")
+    if not hasattr(listed[0], "done"):
+        raise UserError("the world's states need an attribute `done`, as a field or a property")
     first = jax.tree.map(lambda *leaves: _narrowed(np.array(leaves)), *listed)
-    codec, step = _Codec(first), _batched_step(world)
-
-    numbers: dict[bytes, int] = {}
-
-    def number(states: AnyState) -> np.ndarray:
-        return np.array([numbers.setdefault(key, len(numbers)) for key in codec.keys(states)])
-
-    starts, rows, level_end, depth = number(first), [], len(numbers), 0
-    queue, seen = list(numbers), 0
-    while seen < len(queue):
-        batch = queue[seen : min(seen + BATCH, level_end)]
-        padded = codec.states(batch + batch[:1] * (BATCH - len(batch)))
-        moved, reward, done = _head(step(padded), len(batch))
-        successor = number(jax.tree.map(lambda x: x.reshape(-1, *x.shape[2:]), moved))
-        rows.append((successor.reshape(-1, actions), reward, done))
-        queue += list(itertools.islice(reversed(numbers), len(numbers) - len(queue)))[::-1]
-        if (seen := seen + len(batch)) == level_end:
-            level_end, depth = len(queue), depth + 1
-        if len(queue) > limit:
-            raise UserError(too_many)
-        if depth > MAX_DEPTH:
-            raise UserError(f"the world still has new states {MAX_DEPTH:,} steps from its starts")
-    graph = Graph(codec.states(queue), starts, *map(np.concatenate, zip(*rows, strict=True)))
-    if not np.isfinite(graph.reward).all():
-        raise UserError("the world's step gives a reward that is not finite")
-    return graph
+    graph = search(first, functools.partial(_outcomes, world), actions)
+    _require_distributions(graph)
+    observe = functools.partial(_observe, world, graph.states)
+    return ExploredWorld(name=type(world).__name__, graph=graph, observe=observe)
 
 
-class _Codec:
-    """Between a batch of states and the bytes of each."""
-
-    def __init__(self, example: AnyState) -> None:
-        leaves, self._structure = jax.tree.flatten(example)
-        self._record = np.dtype([("", x.dtype, x.shape[1:]) for x in leaves])
-
-    def keys(self, states: AnyState) -> list[bytes]:
-        records = np.rec.fromarrays(jax.tree.leaves(states), self._record)
-        return np.asarray(records).view(f"V{self._record.itemsize}").tolist()
-
-    def states(self, keys: list[bytes]) -> AnyState:
-        records = np.frombuffer(b"".join(keys), self._record)
-        leaves = [records[name].copy() for name in self._record.names or ()]
-        return jax.tree.unflatten(self._structure, leaves)
+def numbered(states: AnyState, number: jax.Array) -> AnyState:
+    """Those of a graph's states that have these numbers."""
+    return jax.tree.map(lambda x: lookup(x, number), states)
 
 
-def _batched_step(world: FiniteWorld) -> Callable[[AnyState], Any]:
-    """From states to their next states and rewards [state, action], and whether they are done."""
+def require_action_count(count: Any) -> None:
+    if count not in range(2, MAX_ACTIONS + 1):
+        raise UserError(f"num_actions must be from 2 to {MAX_ACTIONS}, not {count!r}")
 
-    def step_all(state: AnyState) -> tuple[AnyState, jax.Array, jax.Array]:
-        if not hasattr(state, "done"):
-            raise UserError("the world's states need an attribute `done`, as a field or a property")
-        result = jax.vmap(world.step, (None, 0))(state, jnp.arange(world.num_actions))
-        if not (type(result) is tuple and len(result) == 2 and jnp.ndim(result[1]) == 1):
+
+def _observe(world: FiniteWorld, states: AnyState, number: jax.Array) -> jax.Array:
+    return world.observe(numbered(states, number))
+
+
+def _outcomes(world: Any, state: AnyState, action: jax.Array) -> Outcomes:
+    method = "outcomes" if callable(getattr(world, "outcomes", None)) else "step"
+    try:
+        result = getattr(world, method)(state, action)
+        result = list(result) if isinstance(result, Iterator) else result
+    except (jax.errors.JAXTypeError, jax.errors.JAXIndexError) as error:
+        raise UserError(
+            f"the world's {method} must be a JAX function, with jnp.where for `if` and JAX arrays "
+            f"for tables: {first_line(error)}"
+        ) from error
+    if method == "step":
+        if not (type(result) is tuple and len(result) == 2 and _is_scalar(result[1])):
             raise UserError("the world's step must return the next state and a scalar reward")
-        moved, reward = result
-        before = jax.tree.map(lambda x: f"{x.dtype}{list(x.shape)}", state)
-        after = jax.tree.map(lambda x: f"{x.dtype}{list(x.shape[1:])}", moved)
-        if before != after:
-            raise UserError(f"the world's step turns a state {before} into {after}: keep its types")
-        done = jnp.asarray(state.done, bool)
-        moved = jax.tree.map(lambda old, new: jnp.where(done, old, new), state, moved)
-        return moved, jnp.where(done, 0, reward).astype(jnp.float32), done
+        triples = [(1.0, *result)]
+    else:
+        triples = _as_triples(result)
+    before = _types(state)
+    for _, moved, _ in triples:
+        if (after := _types(moved)) != before:
+            raise UserError(
+                f"the world's {method} turns a state {before} into {after}: keep its types"
+            )
+    each = [
+        certain(moved, reward)._replace(chance=jnp.asarray(chance, jnp.float32)[None])
+        for chance, moved, reward in triples
+    ]
+    return jax.tree.map(lambda *x: jnp.concatenate(x), *each)
 
-    return jax.jit(jax.vmap(step_all))
+
+def _as_triples(result: Any) -> list[Any]:
+    """From a list of (chance, state, reward), or from those three as arrays [outcome]."""
+    if isinstance(result, Outcomes):
+        result = result.chance, result.state, result.reward
+    if not isinstance(result, list | tuple):
+        raise UserError(_OUTCOMES_FORM)
+    if len(result) == 3 and getattr(result[0], "ndim", 0) == 1:
+        count = len(result[0])
+        if any(jnp.shape(x)[:1] != (count,) for x in jax.tree.leaves(result)):
+            raise UserError(f"{_OUTCOMES_FORM}, or those three as arrays of one length")
+        result = [jax.tree.map(lambda x, at=at: x[at], result) for at in range(count)]
+    for each in result:
+        is_triple = isinstance(each, list | tuple) and len(each) == 3
+        if not (is_triple and _is_scalar(each[0]) and _is_scalar(each[2])):
+            raise UserError(_OUTCOMES_FORM)
+    if not 1 <= len(result) <= MAX_OUTCOMES:
+        raise UserError(f"an action needs from 1 to {MAX_OUTCOMES} outcomes, not {len(result)}")
+    return list(result)
 
 
-def _head(tree: Any, count: int) -> Any:
-    return jax.tree.map(lambda x: np.asarray(x)[:count], tree)
+def _require_distributions(graph: Graph) -> None:
+    chance = graph.moves.chance
+    is_negative, total = (chance < 0).any(axis=-1), chance.sum(axis=-1, dtype=np.float64)
+    if len(faults := np.argwhere(is_negative | ~(np.abs(total - 1) <= CHANCE_TOLERANCE))):
+        number, action = faults[0]
+        state = jax.tree.map(lambda x: x[number].tolist(), graph.states)
+        fault = f"sum to {total[number, action]:.6g}, and must sum to 1"
+        if is_negative[number, action]:
+            fault = f"include {chance[number, action].min():.6g}, and none may be negative"
+        raise UserError(f"the chances of action {action} in {str(state)[:200]} {fault}")
+
+
+def _is_scalar(value: Any) -> bool:
+    return isinstance(value, int | float) or getattr(value, "shape", None) == ()
+
+
+def _types(state: AnyState) -> AnyState:
+    return jax.tree.map(lambda x: f"{jnp.result_type(x)}{list(jnp.shape(x))}", state)
 
 
 def _narrowed(array: np.ndarray) -> np.ndarray:
@@ -132,10 +155,14 @@ def _narrowed(array: np.ndarray) -> np.ndarray:
 
 
 def _require_members(world: Any) -> None:
+    kind = type(world).__name__
     if isinstance(world, type):
         raise UserError(f"world must be an instance: write {world.__name__}()")
-    for name in ("num_actions", "starts", "step", "observe"):
+    if hasattr(world, "step_env") and not hasattr(world, "starts"):
+        raise UserError(f"{kind} is a gymnax environment: pass world=from_gymnax(env, params)")
+    for name in ("num_actions", "starts", "observe"):
         if not hasattr(world, name):
-            raise UserError(f"a world needs `{name}`, and {type(world).__name__} has none")
-    if world.num_actions not in range(2, MAX_ACTIONS + 1):
-        raise UserError(f"num_actions must be from 2 to {MAX_ACTIONS}, not {world.num_actions!r}")
+            raise UserError(f"a world needs `{name}`, and {kind} has none")
+    if not any(callable(getattr(world, name, None)) for name in ("step", "outcomes")):
+        raise UserError(f"a world needs `step` or `outcomes`, and {kind} has neither")
+    require_action_count(world.num_actions)

@@ -2,7 +2,7 @@
 
 import functools
 import itertools
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import chex
@@ -39,6 +39,7 @@ class World(IndexedWorld):
     size: int
     layout: str | None = None  # from `read_layout`
     favoured: Square | None = None  # by default the layout's own, or the top-left cell
+    slip: float = field(default=0.0, kw_only=True)  # the chance that a move is a random one
 
     @functools.cached_property
     def squares(self) -> np.ndarray:
@@ -72,7 +73,7 @@ class World(IndexedWorld):
         return len(self.squares)
 
     def step(self, state: AnyState, action: jax.Array) -> tuple[AnyState, jax.Array]:
-        """The next state and the reward: 1 on reaching the cheese. Terminal states absorb."""
+        """A move's next state and reward: 1 on reaching the cheese. Terminal states absorb."""
         chex.assert_rank([state.mouse, state.cheese, action], 0)
         target = state.mouse + lookup(np.array([-self.size, -1, self.size, 1]), action)
         stays = state.done | self.is_wall(state, target)
@@ -80,7 +81,14 @@ class World(IndexedWorld):
         return moved, (moved.done & ~state.done).astype(jnp.float32)
 
     def outcomes(self, state: AnyState, action: jax.Array) -> Outcomes:
-        return certain(*self.step(state, action))
+        """With chance `slip`, the move is any of them at random, the chosen one included."""
+        if not self.slip:
+            return certain(*self.step(state, action))
+        moves = jnp.arange(self.num_actions)
+        stray = self.slip / self.num_actions
+        chance = jnp.where(moves == action, 1 - self.slip + stray, stray).astype(jnp.float32)
+        moved, reward = jax.vmap(self.step, (None, 0))(state, moves)
+        return Outcomes(moved, reward, chance)
 
     def observe(self, state: AnyState) -> jax.Array:
         """float32 [size, size, 3], with the channels wall, mouse and cheese."""

@@ -73,6 +73,11 @@ class IndexedWorld(abc.ABC):
         return state
 
     @property
+    def time_limit(self) -> int | None:
+        """The most steps that an episode can have, if the world sets a limit of its own."""
+        return None
+
+    @property
     def no_action(self) -> int:
         """The previous action on an episode's first step."""
         return self.num_actions

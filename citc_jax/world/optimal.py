@@ -11,8 +11,12 @@ from citc_jax.world.indexed import IndexedWorld
 
 def best_return(world: IndexedWorld, gamma: float, horizon: int) -> np.ndarray:
     """float64 [goal, cell]: that of the best policy that sees the state and the time left."""
-    is_maze = isinstance(world, World) and tabulate_dynamics(world).is_certain
-    return (_by_shortest_paths if is_maze else _by_backups)(world, gamma, horizon)
+    return (_by_shortest_paths if pays_by_distance(world) else _by_backups)(world, gamma, horizon)
+
+
+def pays_by_distance(world: IndexedWorld) -> bool:
+    """Whether a return is set by the length of the path to the cheese, with no luck."""
+    return isinstance(world, World) and tabulate_dynamics(world).is_certain
 
 
 @functools.lru_cache(maxsize=16)

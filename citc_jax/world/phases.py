@@ -1,5 +1,6 @@
 """Distances from a policy to the phases of section 3.4.1, and the labels they give."""
 
+import dataclasses
 import functools
 from collections.abc import Mapping
 from typing import Any
@@ -48,11 +49,13 @@ def corner_pairs(world: IndexedWorld) -> dict[str, np.ndarray]:
     """For each phase, bool [goal, cell, action]: the pairs that its distance is taken over.
 
     These are all the pairs of non-terminal states for phase 1, and the forbidden ones otherwise.
+    An action is judged by the move that it intends, whatever the slip.
     """
     if not (isinstance(world, World) and (moves := corner_moves(world))):
         return {}
     vertical, horizontal = moves
-    dynamics, steps_left = tabulate_dynamics(world), shortest_paths(world)
+    intended = dataclasses.replace(world, slip=0.0)
+    dynamics, steps_left = tabulate_dynamics(intended), shortest_paths(intended)
     row, column = np.abs(world.squares - world.squares[world.favoured_cell]).T
     goal_row, goal_column = row[:, None], column[:, None]
 

@@ -7,8 +7,9 @@ import jax.numpy as jnp
 import numpy as np
 from scipy import sparse
 
-from citc_jax.world.explore import FiniteWorld, Graph, explore
+from citc_jax.world.explore import ExploredWorld, FiniteWorld, explore, numbered
 from citc_jax.world.indexed import AnyState, IndexedWorld, Outcomes, certain, lookup
+from citc_jax.world.search import Graph
 
 MIN_CELLS = 128
 """A goal has room for at least this many states, so small parts of a world share one."""
@@ -23,27 +24,36 @@ class Place(NamedTuple):
 class OwnWorld(IndexedWorld):
     """Its outcomes are looked up in the results of the researcher's own step."""
 
-    def __init__(self, world: FiniteWorld) -> None:
-        self._world, self.graph = world, explore(world)
+    def __init__(self, world: FiniteWorld | ExploredWorld) -> None:
+        self._world = world if isinstance(world, ExploredWorld) else explore(world)
+        self.graph, moves = self._world.graph, self._world.graph.moves
         self._goal, self._cell = _pack(self.graph)
         self._shape = int(self._goal.max()) + 1, int(self._cell.max()) + 1
         self._number = self._spread(np.arange(len(self._goal), dtype=np.int32), 0)
         self._done = self._spread(self.graph.done, True)
-        self._next_cell = self._spread(self._cell[self.graph.successor], 0)
-        self._reward = self._spread(self.graph.reward, 0)
+        self._next_cell = self._spread(self._cell[moves.successor], 0)
+        self._reward = self._spread(moves.reward, 0)
+        self._chance = self._spread(moves.chance, np.arange(moves.chance.shape[-1]) == 0)
 
     @property
     def name(self) -> str:
-        return type(self._world).__name__
+        return self._world.name
+
+    @property
+    def time_limit(self) -> int | None:
+        return self._world.time_limit
 
     @property
     def content(self) -> list[np.ndarray]:
         """The arrays that tell it from other worlds. Stored runs hold a digest of them."""
-        return [self.graph.starts, self.graph.successor, self.graph.reward, self.graph.done]
+        graph, (successor, reward, chance) = self.graph, self.graph.moves
+        more = None if self._is_certain else chance, self._world.start_chances, self.time_limit
+        given = [np.asarray(x) for x in more if x is not None]
+        return [graph.starts, successor, reward, graph.done, *given]
 
     @property
     def num_actions(self) -> int:
-        return self.graph.reward.shape[1]
+        return self.graph.moves.reward.shape[1]
 
     @property
     def num_goals(self) -> int:
@@ -55,15 +65,19 @@ class OwnWorld(IndexedWorld):
 
     def outcomes(self, state: Place, action: jax.Array) -> Outcomes:
         entry = self._row(state.goal, state.cell) * self.num_actions + action
-        cell = jnp.where(state.done, state.cell, lookup(self._next_cell.ravel(), entry))
-        return certain(self.state_at(state.goal, cell), lookup(self._reward.ravel(), entry))
+
+        def at_entry(table: np.ndarray) -> jax.Array:
+            return lookup(table.reshape(-1, *table.shape[2 + self._is_certain :]), entry)
+
+        cell = jnp.where(state.done, state.cell, at_entry(self._next_cell))
+        moved = self.state_at(state.goal, cell), at_entry(self._reward)
+        return certain(*moved) if self._is_certain else Outcomes(*moved, at_entry(self._chance))
 
     def observe(self, state: Place) -> jax.Array:
-        return jnp.asarray(self._world.observe(self.as_defined(state)), jnp.float32)
+        return jnp.asarray(self._world.observe(self._number_of(state)), jnp.float32)
 
     def as_defined(self, state: Place) -> AnyState:
-        number = lookup(self._number, self._row(state.goal, state.cell))
-        return jax.tree.map(lambda x: lookup(x, number), self.graph.states)
+        return numbered(self.graph.states, self._number_of(state))
 
     def state_at(self, goal: jax.Array, cell: jax.Array) -> Place:
         goal, cell = jnp.broadcast_arrays(goal, cell)
@@ -73,7 +87,9 @@ class OwnWorld(IndexedWorld):
         return state.goal, state.cell
 
     def start_weights(self) -> tuple[np.ndarray, np.ndarray]:
-        counts = np.bincount(self.graph.starts, minlength=len(self._goal))
+        counts = np.bincount(
+            self.graph.starts, self._world.start_chances, minlength=len(self._goal)
+        )
         uniform = self._spread(counts, 0).reshape(self._shape)
         return uniform, uniform
 
@@ -82,10 +98,17 @@ class OwnWorld(IndexedWorld):
         states = {f"state{jax.tree_util.keystr(path)}": leaf for path, leaf in fields}
         return {"policy": policy[self._goal, self._cell], **states}
 
+    @property
+    def _is_certain(self) -> bool:
+        return self._chance.shape[-1] == 1
+
+    def _number_of(self, state: Place) -> jax.Array:
+        return lookup(self._number, self._row(state.goal, state.cell))
+
     def _row(self, goal: Any, cell: Any) -> Any:
         return goal * self.num_cells + cell
 
-    def _spread(self, values: np.ndarray, padding: float) -> np.ndarray:
+    def _spread(self, values: np.ndarray, padding: Any) -> np.ndarray:
         """From [state, ...] to [goal × cell, ...]."""
         table = np.full((np.prod(self._shape), *values.shape[1:]), padding, values.dtype)
         table[self._row(self._goal, self._cell)] = values
@@ -94,9 +117,9 @@ class OwnWorld(IndexedWorld):
 
 def _pack(graph: Graph) -> tuple[np.ndarray, np.ndarray]:
     """A goal and a cell for each state. States that a step joins share a goal."""
-    count, actions = graph.successor.shape
-    edges = np.arange(count).repeat(actions), graph.successor.ravel()
-    joined = sparse.coo_array((np.ones(count * actions, bool), edges), shape=(count, count))
+    successor, count = graph.moves.successor, len(graph.done)
+    edges = np.arange(count).repeat(successor[0].size), successor.ravel()
+    joined = sparse.coo_array((np.ones(successor.size, bool), edges), shape=(count, count))
     _, part = sparse.csgraph.connected_components(joined, connection="weak")
     sizes = np.bincount(part)
     room, goal_of_part = max(sizes.max(), MIN_CELLS), np.zeros(len(sizes), np.int32)

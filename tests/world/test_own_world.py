@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from citc_jax import UserError
-from citc_jax.world import explore, user_world
+from citc_jax.world import search, user_world
 from citc_jax.world.grid import World
 from citc_jax.world.regret import exact_regret, table_shape
 from citc_jax.world.task import make_task
@@ -45,7 +45,7 @@ class Islands:
 @pytest.mark.parametrize("seed", range(3))
 def test_regret_matches_a_plain_recursion(seed, monkeypatch):
     monkeypatch.setattr(user_world, "MIN_CELLS", 1)
-    monkeypatch.setattr(explore, "BATCH", 4)
+    monkeypatch.setattr(search, "BATCH", 4)
     islands = Islands(seed)
     world = user_world.OwnWorld(islands)
     assert world.num_goals > 1
@@ -89,12 +89,12 @@ def changed(**members):
         (changed(step=lambda _, s, a: (s, 0.0, True)), "the next state and a scalar reward"),
         (changed(step=lambda _, s, a: (Node(s.place / 2), 0.0)), "int32.*float32"),
         (changed(step=lambda _, s, a: (s, jnp.nan)), "not finite"),
-        (changed(step=lambda _, s, a: (Node(s.place + 1), 0.0)), "new states 20 steps"),
+        (changed(step=lambda _, s, a: (Node(s.place + 1), 0.0)), "new states 20 steps.*`place` keeps"),
         (changed(step=lambda _, s, a: (Node(3 * s.place + a), 0.0)), "more than 500 states"),
     ],
 )
 def test_a_bad_world_is_refused(world, message, monkeypatch):
-    monkeypatch.setattr(explore, "MAX_DEPTH", 20)
-    monkeypatch.setattr(explore, "MAX_STATES", 500)
+    monkeypatch.setattr(search, "MAX_DEPTH", 20)
+    monkeypatch.setattr(search, "MAX_STATES", 500)
     with pytest.raises(UserError, match=message):
         user_world.OwnWorld(world)
