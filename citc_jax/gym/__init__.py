@@ -1,0 +1,1 @@
+"""gymnax environments: as finite worlds with exact regret, or as losses for `slt.sample`."""
