@@ -22,6 +22,12 @@ def pytest_configure(config):
     os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.1"
 
 
+def pytest_itemcollected(item):
+    """The paper's network takes long to compile."""
+    if "finished_run" in item.fixturenames:
+        item.add_marker("slow")
+
+
 @pytest.fixture(scope="session")
 def finished_run(tmp_path_factory):
     """A trained smoke run. Read only."""

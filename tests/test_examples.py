@@ -5,6 +5,8 @@ from citc_jax import UserError
 from examples import own_network, own_world, supervised_llc
 from tests.helpers import contents
 
+pytestmark = pytest.mark.slow
+
 
 def assert_learnt_and_reported(path):
     results = citc_jax.load(path)

@@ -18,7 +18,7 @@ class Scope(NamedTuple):
     @property
     def is_chains_alone(self) -> bool:
         """Whether the task is given only for chains to play."""
-        return "chains" in self.names and "num_envs" not in self.names
+        return "chains" in self.names and "seed" not in self.names
 
     def without(self, job: str, *names: str) -> "Scope":
         return Scope(job, [name for name in self.names if name not in names])
@@ -31,7 +31,7 @@ ESTIMATION = Scope(
 )
 EXPORT = Scope("an export", ())
 BRANCH = TRAINING.without("a branch", "init", "init_weights")
-IMPORT = Scope("an imported run", [*ESTIMATION.names, "seed", "num_envs"])
+IMPORT = Scope("an imported run", [*ESTIMATION.names, "seed"])
 BENCHMARK = TRAINING.without("the benchmark", "steps", "init_weights", "checkpoints_per_decade")
 
 _ALTERNATIVES = [("chain_steps", "llc_tolerance"), ("burn_in", "burn_in_fraction")]

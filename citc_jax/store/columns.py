@@ -17,7 +17,7 @@ _PART = {"part": Column(str, "The part of the network that the chains moved.")}
 
 OF_METRICS = {
     **_STEP,
-    "env_steps": Column(int, "The environment steps that those updates took."),
+    "env_steps": Column(int, "The environment steps that those updates took, if they are known."),
     **_floats(
         regret="The exact regret.",
         distance_1="The distance to phase 1. Like the next two, it needs the paper's room.",

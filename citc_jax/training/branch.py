@@ -39,10 +39,12 @@ def branch(
 
     The branch keeps the optimiser's state, the step and the earlier metrics. `changes` apply to the
     parent's settings, and `steps` counts from the parent's start. The grid's size and the network
-    cannot change. The same call resumes the branch, and so does `train`. Returns its metrics.
+    cannot change, and a new `alpha` replaces a schedule. The same call resumes the branch, and so
+    does `train`. Returns its metrics.
     """
     parent, child = RunFolder(run_dir), RunFolder(out, "out")
-    settings = run_settings(parent, None, changes, BRANCH)
+    unscheduled = {"alpha_schedule": None} if "alpha" in changes else {}
+    settings = run_settings(parent, None, unscheduled | changes, BRANCH)
     if child.has_begun:
         step = _step_of_branch(child, parent, step)
         child.require_same(FIXED, child.settings(), settings)

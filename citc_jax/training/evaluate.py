@@ -1,12 +1,13 @@
 """Exact figures for one set of weights, and weights out of a run."""
 
+import contextlib
 from typing import Any
 
 from citc_jax.agent.metrics import METRICS
 from citc_jax.agent.network import Params
 from citc_jax.config.scopes import EVALUATION, EXPORT
 from citc_jax.config.settings import WEIGHTS_NEED, Settings
-from citc_jax.errors import as_path
+from citc_jax.errors import UserError, as_path
 from citc_jax.runtime.backend import entry_point
 from citc_jax.runtime.opening import measure_policy, require_same_code, run_settings
 from citc_jax.runtime.weights import WeightsSource, open_weights, params_of
@@ -52,7 +53,9 @@ def export(
     require_writable(path, force)
     step = folder.checkpoints.resolve(step)
     params = folder.checkpoints.restore(step).params
-    started = not folder.metrics_file.exists() or _has_started(folder, step)
+    started = True
+    with contextlib.suppress(UserError):  # Damaged metrics must not lock the weights in.
+        started = _has_started(folder, step)
     write_weights(path, params, {name: values[name] for name in WEIGHTS_NEED}, started)
     return step
 

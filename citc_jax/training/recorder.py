@@ -84,7 +84,8 @@ class Recorder:
         steps = sorted(rows)
         metrics = pd.DataFrame(np.array([rows[step] for step in steps]), columns=list(METRICS))
         metrics.insert(0, "step", steps)
-        per_update = self._training.num_envs * self._task.horizon
+        is_known = not self._folder.is_imported()
+        per_update = self._training.num_envs * self._task.horizon if is_known else np.nan
         known = max(self._env_steps)
         counted = self._env_steps[known] + (metrics["step"] - known) * per_update
         metrics.insert(1, "env_steps", [*map(self._env_steps.get, steps, counted)])

@@ -52,7 +52,8 @@ def check_request(folder: RunFolder, settings: Settings) -> Request:
 
     # Starting weights are compared by content, because their path depends on where one stands.
     source, saved_source = settings.training.init_weights, saved.training.init_weights
-    if source == saved_source and not (source and as_path("init_weights", source).exists()):
+    is_at_hand = source and as_path("init_weights", source).exists() and not folder.parent()
+    if source == saved_source and not is_at_hand:
         return Request(settings, None, saved_digest, started=source is not None)
     request = _with_weights(settings)
     if request.init_digest != saved_digest:
@@ -94,7 +95,8 @@ def state_from(checkpoint: Checkpoint, learner: Learner) -> TrainState | None:
 def begin_folder(folder: RunFolder, request: Request, **origin: Any) -> None:
     """`origin` are further fields of its `Provenance`."""
     write_provenance(folder.path, _provenance(request.settings)._replace(**origin))
-    folder.write_config(request.settings, {INIT_DIGEST: request.init_digest, **environment()})
+    further = {INIT_DIGEST: request.init_digest, "imported": folder.is_imported()}
+    folder.write_config(request.settings, further | environment())
 
 
 def record_request(folder: RunFolder, request: Request, step: int, has_work: bool) -> None:

@@ -22,6 +22,7 @@ from citc_jax.world.task import make_task
 from tests import oracles
 from tests.helpers import flat, relative_error
 
+pytestmark = pytest.mark.slow
 WORLD, ALPHA, GAMMA, HORIZON = World(5), 0.6, 0.8, 6
 KEY = jax.random.key(0)
 

@@ -17,6 +17,7 @@ from citc_jax.world.task import make_task
 from tests import oracles
 from tests.helpers import flat, relative_error
 
+pytestmark = pytest.mark.slow
 SIDE, EACH = 3, 4000
 SETTINGS = {"alpha": 0.6, "gamma": 0.9, "horizon": 5}
 UNIFORM, OPTIMAL = (oracles.written_out_policy(SIDE, phase) for phase in "03")

@@ -13,6 +13,7 @@ from citc_jax.agent.network import init_params, param_shapes
 from citc_jax.world.grid import World
 from tests.helpers import relative_error
 
+pytestmark = pytest.mark.slow
 LOWERINGS = [lowering.Products(), lowering.Dense()]
 
 

@@ -22,6 +22,7 @@ from citc_jax.world.task import make_task
 from examples.own_network import SmallNet
 from tests.helpers import relative_error
 
+pytestmark = pytest.mark.slow
 KEY, ROOM = jax.random.key(0), World(5)
 
 

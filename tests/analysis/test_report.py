@@ -17,6 +17,7 @@ from citc_jax.cli.main import execute
 from citc_jax.store.files import write_arrays
 from tests.analysis.synthetic import LLCS, add_estimates, write_run
 
+pytestmark = pytest.mark.slow
 HOSTILE = "=<img src=x onerror=alert(1)><!--<script>$a$"
 
 

@@ -15,6 +15,7 @@ import pytest
 import citc_jax
 from tests.helpers import CITC, chatter, citc
 
+pytestmark = pytest.mark.slow
 STEPS = 400
 
 

@@ -7,6 +7,7 @@ import citc_jax
 from citc_jax.slt import driver
 from tests.helpers import contents, interrupt_after
 
+pytestmark = pytest.mark.slow
 PUBLISHED = {"protocol": "published"}
 
 

@@ -11,6 +11,7 @@ import pytest
 from citc_jax.agent.importance import collect, importance_regret
 from tests import oracles
 
+pytestmark = pytest.mark.slow
 EXPERIMENTS = Path(__file__).parents[2] / "experiments"
 
 

@@ -19,6 +19,7 @@ from citc_jax.store.manifest import read_manifest
 from tests.helpers import contents, interrupt_after
 from tests.oracles import REFERENCE
 
+pytestmark = pytest.mark.slow
 AS_IT_WAS = {"llc_noise": "shared", "chain_steps": 20}
 
 

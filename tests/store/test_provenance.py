@@ -11,6 +11,8 @@ import citc_jax
 from citc_jax import UserError
 from tests.helpers import SMALL, SMALL_FLAGS, contents
 
+pytestmark = pytest.mark.slow
+
 
 class Net(nn.Module):
     slope: float = 0.01

@@ -96,10 +96,10 @@ def test_unlike_runs_are_not_mixed_in_a_sweep(tmp_path):
     ],
     ids=lambda value: value[:40],
 )
-def test_bad_input_gets_one_line(line, cause, finished_run, tmp_path, monkeypatch, capsys):
+def test_bad_input_gets_one_line(line, cause, finished_small_run, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PATH", "")  # Whatever goes wrong, no sbatch is found.
-    assert execute(line.format(run=finished_run).split(" ")) == 2
+    assert execute(line.format(run=finished_small_run).split(" ")) == 2
     out, error = capsys.readouterr()
     assert cause in error
     assert (out, error.count("\n"), list(tmp_path.iterdir())) == ("", 1, [])

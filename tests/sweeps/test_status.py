@@ -9,6 +9,8 @@ from citc_jax.store.folder import RunFolder
 from citc_jax.sweeps.plan import make_plan
 from tests.helpers import contents
 
+pytestmark = pytest.mark.slow
+
 
 def only_row(path):
     (row,) = citc_jax.status(path).to_dict("records")

@@ -23,6 +23,7 @@ from citc_jax.training.run import TrainingRun
 from experiments.studies import kills
 from tests.helpers import chatter, citc, contents, interrupt_after
 
+pytestmark = pytest.mark.slow
 SHORT = {"steps": 10, "checkpoints": [10]}
 GRID = {"preset": "smoke", "seeds": "0-2", "chain_steps": 20, **SHORT}
 FLAGS = ["--preset=smoke", "--seeds=0-2", "--steps=10", "--checkpoints=10", "--chain_steps=20"]

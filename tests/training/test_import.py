@@ -34,6 +34,7 @@ def test_its_metrics_are_exact_and_more_checkpoints_can_be_added(imported):
     more = {10: jax.tree.map(np.float16, weights([1.0] * 4)), 77: weights(POLICIES[77])}
     metrics = citc_jax.import_run(imported, more, **OWN).set_index("step")
     assert metrics["phase"].to_dict() == {3: "0", 10: "0", 77: "1", 1234: "1"}
+    assert metrics["env_steps"].isna().all()
     for step, chances in POLICIES.items():
         expected = oracles.regret(3, np.broadcast_to(chances, (9, 9, 5, 4)), 0.4, 0.9, 16)
         assert metrics["regret"][step] == pytest.approx(expected, abs=1e-5)

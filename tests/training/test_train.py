@@ -13,6 +13,8 @@ from citc_jax.store.checkpoints import Checkpoints
 from citc_jax.store.folder import RunFolder
 from tests.helpers import contents, interrupt_after
 
+pytestmark = pytest.mark.slow
+
 
 def checkpoints(path):
     return RunFolder(path).checkpoints
