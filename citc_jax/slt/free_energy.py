@@ -23,6 +23,12 @@ def free_energy(
 
     This is equation 8, with the next term of theorem 2.3. Terms of constant order, which hold the
     prior, are left out.
+
+    Args:
+        n: The number of examples.
+        loss: L, a mean negative log-likelihood.
+        llc: λ.
+        multiplicity: m.
     """
     n, loss, llc, multiplicity = (np.asarray(x, float) for x in (n, loss, llc, multiplicity))
     if not np.all(np.isfinite(n) & (n > 1)):
@@ -35,12 +41,20 @@ def free_energy(
 def critical_sample_size(*, delta_loss: float, delta_llc: float) -> Transition:
     """The n* of section 2.7, past which the posterior prefers the better of two regions.
 
-    `delta_loss` is δG = G₁ − G₂ and `delta_llc` is δλ = λ₂ − λ₁, so both are positive when region 2
-    is better and more complex. Then F₁ − F₂ = n δG − δλ log n, and n* / log n* = δλ / δG.
+    Both differences are positive when region 2 is better and more complex. Then
+    F₁ − F₂ = n δG − δλ log n, and n* / log n* = δλ / δG.
 
     Since n / log n falls to e at n = e and then rises, there are two roots or none. n* is the
     larger, on the branch W₋₁ of Lambert's function. The smaller lies between 1 and e, where an
     asymptotic formula says nothing.
+
+    Args:
+        delta_loss: δG = G₁ − G₂.
+        delta_llc: δλ = λ₂ − λ₁.
+
+    Returns:
+        `n`, the `winner` at large n, and a `note` that says why. `n` is None where the preference
+        never changes: the losses are equal, the better region is no more complex, or δλ / δG ≤ e.
     """
     if not (math.isfinite(delta_loss) and math.isfinite(delta_llc)):
         raise UserError(f"δG and δλ must be finite, not {delta_loss} and {delta_llc}")

@@ -19,8 +19,12 @@ class Susceptibility(NamedTuple):
 def susceptibility(excess: np.ndarray, slopes: np.ndarray, nbeta: float) -> Susceptibility:
     """The derivative of λ(h) = nβ E_h[K_h], where K_h(w) = L_h(w) − L_h(w*).
 
-    `excess` [chain, draw] is K, and `slopes` [chain, draw, perturbation] is ∂K/∂h. The draws must
-    come from the posterior of that same loss, at `nbeta`.
+    For a loss L + h ΔL, record ΔL as an observable of chains that sample L alone.
+
+    Args:
+        excess: K [chain, draw], after the burn-in.
+        slopes: ∂K/∂h [chain, draw, perturbation], which is ΔL(w) − ΔL(w*).
+        nbeta: The chains' nβ.
     """
     if not len(excess):
         return Susceptibility(*np.full((4, slopes.shape[-1]), np.nan))

@@ -57,10 +57,17 @@ def volume_scaling(
 ) -> VolumeScaling:
     """λ of `loss` on the box that reaches `radius` from the minimum `centre` in each parameter.
 
-    That is the least λ of any minimum in the box, so the radius must leave out other basins.
-    Give the `multiplicity` if you know it. A fitted one rests on a slight curvature, so it can be
-    wrong, which moves λ by about 10% and widens the error. `samples` is rounded up to a power of 2.
-    `centre` and `mask` are as `params` and `mask` are for `sample`.
+    It comes from the volumes of sublevel sets, with no chains, for up to 12 weights.
+
+    Args:
+        loss: `loss(params)` gives a scalar.
+        centre: As `params` is for `sample`.
+        mask: As for `sample`.
+        radius: It must leave out other basins, since λ is the least of any minimum in the box.
+        multiplicity: Give it if you know it. A fitted one rests on a slight curvature, so it can
+            be wrong, which moves λ by about 10% and widens the error.
+        samples: The number of points, which is rounded up to a power of 2.
+        seed: Of those points.
     """
     if not 0 < radius < math.inf:
         raise UserError(f"the radius must be positive and finite, not {radius}")

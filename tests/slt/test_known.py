@@ -10,6 +10,7 @@ from scipy import integrate
 
 from citc_jax import UserError, slt
 from citc_jax.slt import known
+from experiments.studies import generalisation
 from experiments.studies.known_answers import measure, tables
 
 POLYNOMIALS = {problem.name: problem for problem in known.polynomials()}
@@ -104,6 +105,18 @@ def test_a_deep_linear_network_is_within_a_tenth_of_aoyagis_formula():
     problem = known.deep_linear((6, 5, 4, 5, 6), 2)
     row = measure(problem, ratio=10_000)
     assert (row["llc"], row["verdict"]) == (pytest.approx(problem.llc, rel=0.1), "ok")
+
+
+def test_the_generalisation_error_of_one_map_is_half_its_square():
+    matrix, rng = np.full((1, 6, 3), 0.02), np.random.default_rng(0)
+    errors = [generalisation.generalisation_error(matrix, rng) for _ in range(100)]
+    assert np.mean(errors) == pytest.approx(np.sum(matrix**2) / 2, rel=0.03)
+
+
+@pytest.mark.slow
+def test_the_generalisation_error_is_the_llc_over_n_and_not_half_the_weights():
+    row = generalisation.measure(n=300, data_sets=25)
+    assert abs(row["n_times_error"] - 3 / 2) < 3 * row["stderr"] < 9 / 2 - row["n_times_error"]
 
 
 def test_the_page_shows_the_recorded_results():

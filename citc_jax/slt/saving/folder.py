@@ -57,6 +57,15 @@ def load(path: str | Path) -> Draws:
     """
     folder = as_path("path", path)
     record = files.read_record(folder, files.CHAINS)
+    try:
+        return _saved_chains(folder, record)
+    except UserError:
+        if files.read_record(folder, files.CHAINS) == record:
+            raise
+        return load(folder)  # A running process has just replaced the files.
+
+
+def _saved_chains(folder: Path, record: dict[str, Any]) -> SavedChains:
     with _readable(folder):
         if "traces" not in record:
             raise UserError(f"{folder} holds no draws yet")
