@@ -80,8 +80,8 @@ class CriticBaseline:
     ) -> tuple[Params, Any]:
         """The next weights and state. To warm up, it runs each program once."""
         (horizon, count), size = buffer.live.shape, self.baseline.gradient_batch
-        is_ppo = isinstance(self.learner, PPO)
-        deal = self.learner.deal(key, count) if is_ppo else jnp.arange(count)[None]  # type: ignore[attr-defined]
+        learner = self.learner
+        deal = learner.deal(key, count) if isinstance(learner, PPO) else jnp.arange(count)[None]
         for envs in deal[:1] if warming_up else deal:
             steps, total = _minibatch(buffer, envs), jax.tree.map(jnp.zeros_like, params)
             for first in range(0, 1 if warming_up else horizon * len(envs), size):
@@ -111,6 +111,7 @@ class CriticBaseline:
 
         def loss(params: Params) -> jax.Array:
             logits, value = step_outputs(params, world, runner, steps.state, steps.previous)
+            assert value is not None
             log_policy = jax.nn.log_softmax(logits)
             ratio = jnp.exp(_taken(log_policy, steps.action) - log_played)
             gain = jnp.minimum(ratio * advantage, ratio.clip(1 - clip, 1 + clip) * advantage)

@@ -36,7 +36,8 @@ def learner_of(training: TrainingSettings) -> Learner:
         return training.own("learner")
     names = set(LEARNER_SETTINGS[training.learner]) - {"optimizer_options", "max_grad_norm"}
     values = {name.removeprefix("ppo_"): getattr(training, name) for name in names}
-    return LEARNERS[training.learner](**values | {"optimizer": _optimizer_of(training)})
+    values["optimizer"] = _optimizer_of(training)
+    return LEARNERS[training.learner](**values)
 
 
 def learning_rate_of(training: TrainingSettings) -> float | Partial:

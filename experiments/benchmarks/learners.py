@@ -5,6 +5,7 @@ python experiments/benchmarks/learners.py [WEIGHTS]
 
 import sys
 
+from citc_jax.agent.learners import ActorCritic
 from citc_jax.agent.network import Params
 from citc_jax.agent.updates import init_state
 from citc_jax.bench.baseline import tuned_baseline
@@ -39,9 +40,10 @@ def main() -> None:
     print(f"Micro-batches of {baseline.rollout_batch} and {baseline.gradient_batch}.\n")
     print("| learner | per step | table | ratio | note |\n| --- | ---: | ---: | ---: | --- |")
     # The per-step PPO does the same work however many minibatches it has, so it is timed once.
-    deals = {f"ppo, {n} minibatches": PPO.changed({"ppo_minibatches": n}) for n in MINIBATCHES}
+    deals = {f"ppo_minibatches={n}": PPO.changed({"ppo_minibatches": n}) for n in MINIBATCHES}
     for alike in (deals, {"actor_critic": Settings.of(learner="actor_critic")}):
         learner = learner_of(next(iter(alike.values())).training)
+        assert isinstance(learner, ActorCritic)
         plain, note = CriticBaseline(baseline, learner).update_seconds(params, task, envs)
         for name, settings in alike.items():
             time = update_seconds(params, settings)

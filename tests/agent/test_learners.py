@@ -93,6 +93,8 @@ def textbook_update(learner, params, episodes, deal, world):
 def test_an_update_is_the_textbook_one(learner, world, alpha, path):
     task = make_task(world, alpha=alpha, gamma=GAMMA, horizon=HORIZON)
     runner = dataclasses.replace(default_engine(world, network=MLP), capacity=16, chunk=16)
+    if learner is not UNEVEN_PPO:  # Sharing the work between devices is slow to compile.
+        runner = dataclasses.replace(runner, devices=runner.devices[:1])
     where = {"new_levels": True} if path == "new mazes" else {"path": path}
     estimator = Estimator(runner=runner, num_envs=ENVS, **where)
     params = jax.device_get(init_params(KEY, world, "lecun", MLP))
@@ -135,7 +137,6 @@ def test_an_action_that_is_ruled_out_adds_no_entropy():
     np.testing.assert_allclose([value, *slope], [np.log(2), 0, 0, 0], atol=1e-6)
 
 
-@pytest.mark.slow
 def test_each_named_optimizer_is_optaxs_with_a_traced_rate_and_clipping():
     params, gradient = jnp.array([1.0, -2.0]), jnp.array([30.0, 40.0])
     options = {name: dict.fromkeys(listed, 0.5) for name, listed in OPTIMIZERS.items()}

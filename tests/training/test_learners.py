@@ -1,6 +1,9 @@
 """Learners and optimisers as a user meets them."""
 
+from types import SimpleNamespace
+
 import chex
+import jax
 import numpy as np
 import optax
 import pytest
@@ -9,6 +12,7 @@ import citc_jax
 from citc_jax import UserError
 from citc_jax.config.presets import PRESETS
 from citc_jax.runtime.inputs import with_inputs
+from citc_jax.runtime.learning import network_of
 from citc_jax.runtime.weights import params_of
 from citc_jax.store.folder import RunFolder
 from citc_jax.store.weights import read_weights
@@ -88,10 +92,23 @@ def test_an_optimizers_name_follows_its_arithmetic():
     def late(step):
         return optax.adam(optax.piecewise_constant_schedule(1e-3, {step: 0.1}))
 
+    def decayed(kind):
+        def mask(params):
+            return jax.tree.map_with_path(lambda path, _: path[-1].key == kind, params)
+
+        return optax.adamw(1e-3, mask=mask)
+
     optimizers = [late(900_000), late(900_001), optax.adam(1e-3), optax.adam(1e-3, eps=2e-8)]
+    optimizers += [decayed("kernel"), decayed("bias")]
     names = [training(optimizer=each).optimizer for each in optimizers]
     assert len(set(names)) == len(names)
     assert training(optimizer=late(900_000)).optimizer == names[0]
+
+
+@pytest.mark.parametrize("wanted", [True, False])
+def test_an_own_learner_can_ask_for_a_value_head(wanted):
+    learner = SimpleNamespace(init=None, update=None, needs_value=wanted)
+    assert network_of(training(learner=learner)).value_head == wanted
 
 
 @pytest.mark.parametrize(

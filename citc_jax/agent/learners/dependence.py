@@ -37,8 +37,8 @@ other primitive is taken to need the whole of every input, which never leaves ou
 """
 
 
-def policy_weights(params: Params, world: IndexedWorld, network: Network) -> np.ndarray:
-    """bool [weight], in the order of `ravel_pytree`."""
+def policy_weights(params: Params, world: IndexedWorld, network: Any) -> np.ndarray:
+    """bool [weight], in the order of `ravel_pytree`. The `Network` must be hashable."""
     leaves, structure = jax.tree.flatten(params)
     shapes = tuple(jax.ShapeDtypeStruct(x.shape, x.dtype) for x in leaves)
     return _policy_weights(structure, shapes, world, network)

@@ -4,8 +4,8 @@ Unlike a trial run, that is the same on all hardware, and it shows a setting tha
 after a million steps.
 """
 
-import re
-from collections.abc import Callable, Iterator
+import hashlib
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -15,37 +15,51 @@ from jax.extend import core
 
 from citc_jax.errors import UserError, first_line
 
-BOOKKEEPING = re.compile("broadcast_in_dim|convert_element_type|copy|reshape|squeeze|debug_.*")
+BOOKKEEPING = {"broadcast_in_dim", "convert_element_type", "copy", "reshape", "squeeze"}
 """Primitives that do no arithmetic, and that come and go between versions of JAX."""
 
 
-def fingerprint(failure: str, function: Callable[..., Any], *shapes: Any) -> list[Any]:
-    """Its operations in order, with their constants. `failure` begins the error if it has one."""
+def fingerprint(failure: str, function: Callable[..., Any], *shapes: Any) -> list[str]:
+    """A hash of each result's formula, and its type. `failure` begins the error, if it has one."""
     try:
         program = jax.make_jaxpr(function)(*shapes)
     except Exception as error:
         raise UserError(f"{failure}: {first_line(error)}") from error
-    return [*_operations(program), *(str(result.dtype) for result in program.out_avals)]
+    return [*_formulas(program), *(str(result.dtype) for result in program.out_avals)]
 
 
-def _operations(program: Any) -> Iterator[Any]:
-    yield from map(_plain, getattr(program, "consts", ()))
-    for equation in program.eqns:
-        name, parameters = equation.primitive.name, jax.tree.leaves(equation.params)
-        inner = [x for x in parameters if isinstance(x, core.Jaxpr | core.ClosedJaxpr)]
-        if not (inner or BOOKKEEPING.fullmatch(name)):
-            yield f"{name}{[x for x in parameters if type(x) in (int, float)]}"
-        yield from _literals(equation.invars)
-        for each in inner:
-            yield from _operations(each)
-    yield from _literals(getattr(program, "jaxpr", program).outvars)
+def _formulas(program: Any, inputs: Sequence[str] | None = None) -> list[str]:
+    """The hashes of the program's results, from those of its inputs, or else from their places."""
+    jaxpr = getattr(program, "jaxpr", program)
+    known = {variable: str(place) for place, variable in enumerate(jaxpr.invars)}
+    known |= zip(jaxpr.invars, inputs or (), strict=False)
+    known |= zip(jaxpr.constvars, map(_constant, getattr(program, "consts", ())), strict=True)
+
+    def read(variables: Sequence[Any]) -> list[str]:
+        return [_constant(x.val) if isinstance(x, core.Literal) else known[x] for x in variables]
+
+    for equation in jaxpr.eqns:
+        known |= zip(equation.outvars, _results(equation, read(equation.invars)), strict=True)
+    return read(jaxpr.outvars)
 
 
-def _literals(variables: list[Any]) -> Iterator[np.ndarray]:
-    return (_plain(x.val) for x in variables if isinstance(x, core.Literal))
+def _results(equation: Any, operands: list[str]) -> list[str]:
+    name, parameters = equation.primitive.name, jax.tree.leaves(equation.params)
+    if name in BOOKKEEPING:
+        return operands[:1]
+    if name == "jit":
+        return _formulas(equation.params["jaxpr"], operands)
+    numbers = [x for x in parameters if type(x) in (int, float)]
+    inner = [_formulas(x) for x in parameters if isinstance(x, core.Jaxpr | core.ClosedJaxpr)]
+    formula = f"{name}{operands}{numbers}{inner}"
+    return [_hash(f"{formula}{place}".encode()) for place in range(len(equation.outvars))]
 
 
-def _plain(constant: Any) -> np.ndarray:
-    if jnp.issubdtype(dtype := jnp.result_type(constant), jax.dtypes.prng_key):
-        return np.asarray(jax.random.key_data(constant))
-    return np.asarray(constant, dtype)
+def _constant(value: Any) -> str:
+    if jnp.issubdtype(dtype := jnp.result_type(value), jax.dtypes.prng_key):
+        return _constant(jax.random.key_data(value))
+    return _hash(np.asarray(value, dtype).tobytes())
+
+
+def _hash(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
