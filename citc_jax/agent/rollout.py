@@ -50,7 +50,7 @@ def rollout(
     def act(carry: Carry, inputs: tuple[jax.Array, jax.Array]) -> tuple[Carry, Episodes]:
         (memory, state, previous), (time, draw) = carry, inputs
         memory, probabilities = decide(memory, state, previous)
-        action = _choose(probabilities, draw)
+        action = choose(probabilities, draw)
         moved, reward = _happen(jax.vmap(world.outcomes)(state, action), luck, time)
         return (memory, moved, action), Episodes(state, previous, action, reward)
 
@@ -94,11 +94,11 @@ def _happen(outcomes: Outcomes, key: jax.Array, time: jax.Array) -> tuple[AnySta
     count, choices = outcomes.chance.shape
     if choices == 1:
         return jax.tree.map(lambda x: x[:, 0], outcomes[:2])
-    chosen = _choose(outcomes.chance, jax.random.uniform(jax.random.fold_in(key, time), (count,)))
+    chosen = choose(outcomes.chance, jax.random.uniform(jax.random.fold_in(key, time), (count,)))
     return jax.tree.map(lambda x: x[jnp.arange(count), chosen], outcomes[:2])
 
 
-def _choose(probabilities: jax.Array, draw: jax.Array) -> jax.Array:
+def choose(probabilities: jax.Array, draw: jax.Array) -> jax.Array:
     """Inverts the distribution function, at one uniform draw for each row."""
     chex.assert_shape(probabilities, (len(draw), None))
     *edges, total = itertools.accumulate(jnp.unstack(probabilities, axis=1))

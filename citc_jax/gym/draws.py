@@ -8,19 +8,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from citc_jax.gym.program import (
-    DRAWS,
-    INTEGER,
-    NORMAL,
-    UNIFORM,
-    Operation,
-    Slot,
-    slots_among,
-    trace,
-)
+from citc_jax.gym.program import INTEGER, NORMAL, UNIFORM, Operation, Slot, slots_among, trace
+from citc_jax.gym.weighted import WEIGHTED, count_indices, with_weighted_choices
 
 RandomFunction = Callable[..., tuple[Any, jax.Array]]
 """From a key and further arguments to a state and a reward."""
+_READABLE = (UNIFORM, INTEGER, NORMAL, WEIGHTED)
 _COMPARISONS = ("lt", "le", "gt", "ge")
 _LINEAR = ("add", "sub", "neg", "mul", "div", "select_n", "reshape", "squeeze", "broadcast_in_dim")
 
@@ -52,11 +45,12 @@ def sampled_draws(function: RandomFunction, samples: int) -> Draws:
 def exact_draws(function: RandomFunction, *examples: Any, most: int) -> Draws | None:
     """Every way, or None if there are over `most` or the function's code does not show them.
 
-    A whole number from a fixed range branches on each value. A uniform number branches wherever it
-    is compared. Gaussian noise that is only added to the reward is left out, which keeps its mean.
+    A weighted choice, or a whole number from a fixed range, branches on each value. A uniform
+    number branches wherever it is compared. Gaussian noise that is only added to the reward is left
+    out, which keeps its mean.
     """
     program = trace(lambda *arguments: function(fixed_key(0), *arguments), *examples)
-    operations, _ = program.needed_for(program.outputs)
+    operations, _ = with_weighted_choices(program).needed_for(program.outputs)
     uniform = {each.results[0] for each in operations if each.name == UNIFORM}
     if not (
         _are_independent([each for each in operations if each.is_random])
@@ -103,6 +97,9 @@ class _Path:
             offset = self._digits(branches, result.shape)
             self._values[result] = (arguments[1] + offset).astype(result.dtype)
             self.chance /= branches**offset.size
+        elif name == WEIGHTED:
+            self._values[result] = index = self._digits(branches, result.shape).astype(result.dtype)
+            self.chance *= apply(*map(self.read, arguments[1:]))[0][index.reshape(())]
         elif branches > 1:
             self._values[result] = self._compare(operation)
         else:
@@ -130,6 +127,8 @@ class _Path:
 
 def _branches(operation: Operation, uniform: set[Slot]) -> int:
     """For each element of its result."""
+    if operation.name == WEIGHTED:
+        return count_indices(operation)
     if operation.name == INTEGER:
         _, low, high = operation.arguments
         return max(int(np.max(high)) - int(np.max(low)), 1)
@@ -140,7 +139,7 @@ def _are_independent(draws: list[Operation]) -> bool:
     """Whether all are of known kinds, each with a key of its own and whole numbers in one range."""
     keys = set()
     for draw in draws:
-        if draw.name not in DRAWS or isinstance(key := draw.arguments[0], Slot):
+        if draw.name not in _READABLE or isinstance(key := draw.arguments[0], Slot):
             return False
         limits = draw.arguments[1:] if draw.name == INTEGER else []
         if any(isinstance(x, Slot) or np.unique(np.asarray(x)).size != 1 for x in limits):

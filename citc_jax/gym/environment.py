@@ -36,6 +36,18 @@ class Environment(NamedTuple):
         limit = getattr(self.params, "max_steps_in_episode", None)
         return None if limit is None else int(limit)
 
+    @property
+    def has_usual_limit(self) -> bool:
+        """Whether time runs out just when the state's `time` reaches `time_limit`."""
+        env, base = self.env, import_gymnax().environments.environment.Environment
+        while "_env" in getattr(env, "__dict__", ()):
+            env = env._env
+        return getattr(type(env), "is_truncated", None) is getattr(base, "is_truncated", False)
+
+    def without_resets(self, *, is_untimed: bool = False) -> "Environment":
+        """A copy for stepping, wrappers and all, whose automatic reset draws nothing."""
+        return self._replace(env=_without_resets(self.env, self.params, is_untimed))
+
     def choices(self, space: str) -> int | None:
         """The size of `action_space` or `observation_space`, if it is known to be discrete."""
         try:
@@ -90,5 +102,22 @@ def import_gymnax() -> ModuleType:
         if error.name != "gymnax":
             raise
         raise UserError(
-            "gymnax is not installed: install the extra, as in pip install 'citc_jax[gymnax]'"
+            "gymnax is not installed: install the gymnax extra, citc-jax[gymnax]"
         ) from error
+
+
+def _without_resets(env: Any, params: Any, is_untimed: bool) -> Any:
+    if not hasattr(env, "__dict__"):
+        return env
+    # `jit` must not take the copy for the original, whatever equality its class defines.
+    by_identity = {"__eq__": object.__eq__, "__hash__": object.__hash__}
+    copy: Any = object.__new__(type(type(env).__name__, (type(env),), by_identity))
+    vars(copy).update(vars(env))
+    if "_env" in vars(env):
+        vars(copy)["_env"] = _without_resets(env._env, params, is_untimed)
+    elif hasattr(env, "reset_env"):
+        first = env.reset(jax.random.key(0), params)
+        vars(copy)["reset_env"] = lambda *_: first
+        if is_untimed:
+            vars(copy)["is_truncated"] = lambda *_: jnp.bool_(False)
+    return copy

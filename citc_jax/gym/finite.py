@@ -53,10 +53,11 @@ def from_gymnax(
     if it is `Discrete`, and as one flat array if it has several parts.
 
     Chances are read from the environment's code, exactly, if it draws with `jax.random.randint`,
-    `bernoulli`, `choice` without weights, or `uniform` that is only compared with thresholds.
-    Gaussian noise in a reward is then left out, which changes no regret. For other draws, chances
-    and mean rewards are sampled from fixed keys. A warning then gives their errors, as do the
-    result's `chance_error` and `reward_error`, and regret is exact only for the sampled world.
+    `bernoulli`, a single `choice` or `categorical`, or `uniform` that is only compared with
+    thresholds. Gaussian noise in a reward is then left out, which changes no regret. For other
+    draws, or those inside `lax.cond` or a loop, chances and mean rewards are sampled from fixed
+    keys. A warning then gives their errors, as do the result's `chance_error` and `reward_error`,
+    and regret is exact only for the sampled world.
 
     Args:
         env: A name such as `Catch-bsuite`, an environment with any wrappers, or the pair that
@@ -94,7 +95,7 @@ def from_gymnax(
             "for a mean reward): regret is exact for those, and samples= makes the errors smaller",
             *(environment.name, chance_error, reward_error),
         )
-    categories = environment.choices("observation_space")
+    categories = environment.choices("observation_space") if example.observation.size == 1 else None
     return GymnaxWorld(
         name=environment.name,
         graph=graph._replace(states=graph.states.fields),
@@ -149,7 +150,7 @@ def _merged(moves: Moves, *, by_reward: bool) -> Moves:
     rows, likeliest = np.arange(len(chance))[:, None], chance.argmax(axis=1, keepdims=True)
     successor, reward = (np.where(chance > 0, x, x[rows, likeliest]) for x in (successor, reward))
     order = np.lexsort((reward * by_reward, successor))
-    successor, reward, chance = (x[rows, order] for x in (successor, reward, np.float64(chance)))
+    successor, reward, chance = (x[rows, order] for x in (successor, reward, chance.astype(float)))
     differs = (np.diff(successor) != 0) | (by_reward & (np.diff(reward) != 0))
     place = np.pad(differs.cumsum(axis=1), ((0, 0), (1, 0)))
     width = place.max() + 1
@@ -179,6 +180,6 @@ def _longest_episode(graph: Graph, time_limit: int | None) -> int | None:
 
 def _observe(observations: np.ndarray, categories: int | None, number: jax.Array) -> jax.Array:
     seen = lookup(observations, number)
-    if categories and seen.size == 1:
+    if categories:
         return jax.nn.one_hot(seen.reshape(()).astype(int), categories)
     return jnp.atleast_1d(seen)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from citc_jax.agent.rollout import rewards_to_go
+from citc_jax.agent.rollout import choose, rewards_to_go
 from citc_jax.errors import UserError, require_count
 from citc_jax.gym.environment import Environment, open_environment
 from citc_jax.parallel import unroll
@@ -66,12 +66,15 @@ def gymnax_loss(
     if not callable(policy):
         raise UserError("policy must be a function of the weights and one observation")
     horizon = min(horizon, environment.time_limit or horizon)
-    return _EpisodeLoss(environment, policy, episodes, horizon, float(gamma))
+    return _EpisodeLoss(
+        environment, environment.without_resets(), policy, episodes, horizon, float(gamma)
+    )
 
 
 @dataclass(frozen=True, eq=False)
 class _EpisodeLoss:
     environment: Environment
+    stepping: Environment
     policy: Callable[[Any, Any], Any]
     episodes: int
     horizon: int
@@ -94,21 +97,24 @@ class _EpisodeLoss:
         return -(to_go[0].sum() + score) / self.episodes
 
     def _play(self, weights: Any, key: jax.Array) -> Steps:
-        def act(carry: tuple, keys: jax.Array) -> tuple[tuple, Steps]:
-            observation, state, is_going = carry
-            action = self._distribution(weights, observation).sample(seed=keys[0])
+        def act(carry: tuple, luck: tuple) -> tuple[tuple, Steps]:
+            (observation, state, is_going), (keys, draw) = carry, luck
+            chosen = self._distribution(weights, observation)
+            is_ours = isinstance(chosen, _Categorical)
+            action = chosen.quantile(draw) if is_ours else chosen.sample(seed=keys[0])
             action = jax.lax.stop_gradient(action)
-            seen, state, reward, done = self.environment.step(keys[1], state, action)
+            seen, state, reward, done = self.stepping.step(keys[1], state, action)
             goes_on = is_going & ~done
             # What follows the end need not be finite, and must not reach the gradient.
             seen = jax.tree.map(lambda new, old: jnp.where(goes_on, new, old), seen, observation)
             step = Steps(observation, action, jnp.where(is_going, reward, 0), is_going)
             return (seen, state, goes_on), step
 
-        reset_key, step_key = jax.random.split(key)
+        reset_key, step_key, action_key = jax.random.split(key, 3)
         first = *self.environment.reset(reset_key), jnp.bool_(True)
         keys = jax.random.split(step_key, (self.horizon, 2))
-        return jax.lax.scan(act, first, keys, unroll=unroll())[1]
+        draws = jax.random.uniform(action_key, (self.horizon,))  # Far cheaper outside the loop.
+        return jax.lax.scan(act, first, (keys, draws), unroll=unroll())[1]
 
     def _distribution(self, weights: Any, observation: Any) -> Any:
         output = self.policy(weights, observation)
@@ -131,8 +137,8 @@ class _EpisodeLoss:
 class _Categorical(NamedTuple):
     logits: jax.Array
 
-    def sample(self, seed: jax.Array) -> jax.Array:
-        return jax.random.categorical(seed, self.logits)
+    def quantile(self, draw: jax.Array) -> jax.Array:
+        return choose(jax.nn.softmax(self.logits)[None], draw[None])[0]
 
     def log_prob(self, action: jax.Array) -> jax.Array:
-        return jax.nn.log_softmax(self.logits)[action]
+        return jnp.where(jnp.arange(len(self.logits)) == action, jax.nn.log_softmax(self.logits), 0)

@@ -13,8 +13,9 @@ import jax
 import numpy as np
 from jax.extend import core
 
-UNIFORM, INTEGER, NORMAL = DRAWS = "_uniform", "_randint", "_normal"
-"""The inner names of the functions of `jax.random` that stay whole. Each takes its key first."""
+_WHOLE = "_uniform", "_randint", "_normal", "_gumbel", "searchsorted"
+"""The inner names of JAX's functions that stay one operation. Each draw takes its key first."""
+UNIFORM, INTEGER, NORMAL, GUMBEL, SEARCH = _WHOLE
 _CALLS = {"jit": "jaxpr", "custom_jvp_call": "call_jaxpr", "custom_vjp_call": "call_jaxpr"}
 _GENERATORS = ("random_bits", "random_gamma", "threefry2x32", "rng_bit_generator", "rng_uniform")
 
@@ -28,7 +29,7 @@ class Slot:
 
 
 class Operation(NamedTuple):
-    name: str  # a primitive's, or one of `DRAWS`
+    name: str  # a primitive's, or one of `_WHOLE`
     apply: Callable[..., list[jax.Array]]
     arguments: list[Any]
     results: list[Slot]
@@ -55,7 +56,7 @@ class Program(NamedTuple):
 
 def trace(function: Callable[..., Any], *examples: Any) -> Program:
     closed, shapes = jax.make_jaxpr(function, return_shape=True)(*examples)
-    inputs = [Slot(x.shape, x.dtype) for x in closed.in_avals]
+    inputs = list(map(_slot_for, closed.jaxpr.invars))
     operations: list[Operation] = []
     outputs = _inline(closed, inputs, operations)
     return Program(inputs, operations, outputs, jax.tree.structure(shapes))
@@ -63,6 +64,10 @@ def trace(function: Callable[..., Any], *examples: Any) -> Program:
 
 def slots_among(values: Iterable[Any]) -> set[Slot]:
     return {x for x in values if isinstance(x, Slot)}
+
+
+def _slot_for(variable: Any) -> Slot:
+    return Slot(variable.aval.shape, variable.aval.dtype)
 
 
 def _inline(closed: Any, arguments: Sequence[Any], operations: list[Operation]) -> list[Any]:
@@ -75,12 +80,12 @@ def _inline(closed: Any, arguments: Sequence[Any], operations: list[Operation]) 
 
     for equation in jaxpr.eqns:
         name, values = equation.primitive.name, list(map(read, equation.invars))
-        if name == "jit" and equation.params["name"] in DRAWS:
+        if name == "jit" and equation.params["name"] in _WHOLE:
             name = equation.params["name"]
         if name in _CALLS:
             results = _inline(equation.params[_CALLS[name]], values, operations)
         else:
-            slots = [Slot(x.aval.shape, x.aval.dtype) for x in equation.outvars]
+            slots = list(map(_slot_for, equation.outvars))
             apply = functools.partial(_apply, equation)
             operation = Operation(name, apply, values, slots, _is_random(equation))
             if (results := _worked_out(operation)) is None:

@@ -9,7 +9,7 @@ import numpy as np
 
 from citc_jax.errors import UserError
 from citc_jax.gym.draws import fixed_key
-from citc_jax.gym.environment import Environment, Transition, import_gymnax
+from citc_jax.gym.environment import Environment, Transition
 from citc_jax.gym.program import trace
 
 
@@ -40,7 +40,7 @@ class Reduced:
 
         clocks = [at for at, name in enumerate(self._names) if name.split(".")[-1] == "time"]
         ticks = [changes[at][0] == 0 and (stepped.done or changes[at][1] == 1) for at in clocks]
-        is_untimed = ticks == [True] and _has_usual_limit(environment.env)
+        is_untimed = ticks == [True] and environment.has_usual_limit
         self._keep_fields(is_untimed)
         if is_untimed and clocks[0] in self._kept:
             self._keep_fields(is_untimed := False)
@@ -65,8 +65,7 @@ class Reduced:
         return jax.tree.map(lambda end, on: jnp.where(done, end, on), ended, moved), reward
 
     def _keep_fields(self, is_untimed: bool) -> None:
-        env = _without_resets(self._original.env, self._original.params, is_untimed)
-        self._stepping = self._original._replace(env=env)
+        self._stepping = self._original.without_resets(is_untimed=is_untimed)
         program = trace(
             lambda *inputs: self._step_leaves(fixed_key(0), *inputs), self._examples, jnp.int32(0)
         )
@@ -94,31 +93,6 @@ class Reduced:
         parts = [jnp.asarray(x, jnp.float32) for x in jax.tree.leaves(observation)]
         seen = parts[0] if len(parts) == 1 else jnp.concatenate([x.ravel() for x in parts])
         return Node(jax.tree.unflatten(self._structure, fields), seen, jnp.bool_(False))
-
-
-def _without_resets(env: Any, params: Any, is_untimed: bool) -> Any:
-    """A copy, wrappers and all, whose automatic reset draws nothing: an ended episode is over."""
-    if not hasattr(env, "__dict__"):
-        return env
-    # `jit` must not take the copy for the original, whatever equality its class defines.
-    by_identity = {"__eq__": object.__eq__, "__hash__": object.__hash__}
-    copy: Any = object.__new__(type(type(env).__name__, (type(env),), by_identity))
-    vars(copy).update(vars(env))
-    if "_env" in vars(env):
-        vars(copy)["_env"] = _without_resets(env._env, params, is_untimed)
-    elif hasattr(env, "reset_env"):
-        first = env.reset(fixed_key(0), params)
-        vars(copy)["reset_env"] = lambda *_: first
-        if is_untimed:
-            vars(copy)["is_truncated"] = lambda *_: jnp.bool_(False)
-    return copy
-
-
-def _has_usual_limit(env: Any) -> bool:
-    if "_env" in getattr(env, "__dict__", ()):
-        return _has_usual_limit(env._env)
-    usual = getattr(import_gymnax().environments.environment.Environment, "is_truncated", False)
-    return getattr(type(env), "is_truncated", None) is usual
 
 
 def _is_key(x: jax.Array) -> bool:

@@ -131,13 +131,13 @@ def _as_triples(result: Any) -> list[Any]:
 
 def _require_distributions(graph: Graph) -> None:
     chance = graph.moves.chance
-    is_negative, total = (chance < 0).any(axis=-1), chance.sum(axis=-1, dtype=np.float64)
-    if len(faults := np.argwhere(is_negative | ~(np.abs(total - 1) <= CHANCE_TOLERANCE))):
+    least, total = chance.min(axis=-1), chance.sum(axis=-1, dtype=np.float64)
+    if len(faults := np.argwhere((least < 0) | ~(np.abs(total - 1) <= CHANCE_TOLERANCE))):
         number, action = faults[0]
         state = jax.tree.map(lambda x: x[number].tolist(), graph.states)
         fault = f"sum to {total[number, action]:.6g}, and must sum to 1"
-        if is_negative[number, action]:
-            fault = f"include {chance[number, action].min():.6g}, and none may be negative"
+        if least[number, action] < 0:
+            fault = f"include {least[number, action]:.6g}, and none may be negative"
         raise UserError(f"the chances of action {action} in {str(state)[:200]} {fault}")
 
 

@@ -89,7 +89,10 @@ def changed(**members):
         (changed(step=lambda _, s, a: (s, 0.0, True)), "the next state and a scalar reward"),
         (changed(step=lambda _, s, a: (Node(s.place / 2), 0.0)), "int32.*float32"),
         (changed(step=lambda _, s, a: (s, jnp.nan)), "not finite"),
-        (changed(step=lambda _, s, a: (Node(s.place + 1), 0.0)), "new states 20 steps.*`place` keeps"),
+        (
+            changed(step=lambda _, s, a: (Node(s.place + 1), 0.0)),
+            "new states 20 steps.*`place` keeps",
+        ),
         (changed(step=lambda _, s, a: (Node(3 * s.place + a), 0.0)), "more than 500 states"),
     ],
 )
