@@ -42,9 +42,9 @@ def expected_return(task: Task, table: jax.Array, goals: jax.Array | None = None
 
     def backup(value: jax.Array, _: None) -> tuple[jax.Array, None]:
         ahead = take(value, successor)  # [outcome, action, state]
-        ahead = ahead[0] if dynamics.is_certain else jnp.sum(chance * ahead, axis=0)
+        ahead = ahead[0] if dynamics.is_certain else _added(chance * ahead)
         action_value = reward + task.gamma * ahead
-        return jax.tree.reduce(jnp.add, list(policy * action_value[:, None])), None
+        return _added(policy * action_value[:, None]), None
 
     value, _ = jax.lax.scan(
         backup, jnp.zeros(policy.shape[1:]), length=task.horizon, unroll=unroll()
@@ -86,6 +86,11 @@ def collapse_regret(task: Task) -> jax.Array:
         return jnp.float32(jnp.inf)
     best = average_over(task.goals, _over_starts(task, task.best_return))
     return best - (best - generic_regret(task)) / 3
+
+
+def _added(terms: jax.Array) -> jax.Array:
+    """The sum over a short first axis. On a CPU, `jnp.sum` is several times slower."""
+    return jax.tree.reduce(jnp.add, list(terms))
 
 
 def _over_starts(task: Task, values: jax.Array, goals: jax.Array | None = None) -> jax.Array:
