@@ -45,7 +45,7 @@ def loss(params: Any, batch: Data) -> jax.Array:
 
 
 def accuracy(params: Any, data: Data) -> float:
-    logits = Transformer().apply({"params": params}, data[0])
+    logits: Any = Transformer().apply({"params": params}, data[0])
     return float(np.mean(np.argmax(logits, axis=-1) == data[1]))
 
 

@@ -2,6 +2,7 @@
 
 import functools
 import tempfile
+import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Protocol
@@ -17,6 +18,8 @@ from citc_jax.slt.recorder import MAX_BLOCK as MAX_BLOCK
 from citc_jax.slt.recorder import Recorder
 from citc_jax.slt.target import Draw, Pytree, Target
 
+LONG_BLOCK_SECONDS = 2.0
+"""How long a block lasts, and so how long an interrupt waits, where each copies large states."""
 UNUSED_NUMBER = np.uint32(2**32 - 1)
 """No chain and no step has it, so a key that is folded with it is free for another use."""
 Traces = dict[str, np.ndarray]
@@ -137,14 +140,17 @@ class Walk:
         walk, done, ensemble = self, self.steps, self.ensemble
         if done >= steps:
             return
-        operands = ensemble.operands()
+        operands, least = ensemble.operands(), ensemble.least_block
         pacer.start_small()
         while done < steps:
-            most = min(steps - done, ensemble.recorder.capacity)
+            most, start = min(steps - done, ensemble.recorder.capacity), time.monotonic()
             with pacer.block(most) as paced:
-                span = range(done, done + max(paced, min(ensemble.least_block, most)))
+                span = range(done, done + max(paced, min(least, most)))
                 states, block = walk._in_turns(functools.partial(walk._run, operands, span))
                 pacer.bar.update(len(span) - paced)
+            if least > 1:
+                fitting = int(len(span) * LONG_BLOCK_SECONDS / (time.monotonic() - start + 1e-6))
+                least = max(ensemble.least_block, fitting)
             blocks = (self.shelf.add(block, done),) if self.shelf else (*walk.blocks, block)
             walk, done = replace(walk, states=states, blocks=blocks), span.stop
             yield walk

@@ -48,13 +48,13 @@ def critical_sample_size(*, delta_loss: float, delta_llc: float) -> Transition:
     larger, on the branch W₋₁ of Lambert's function. The smaller lies between 1 and e, where an
     asymptotic formula says nothing.
 
+    It returns `n`, the `winner` at large n, and a `note` that says why. `n` is None where the
+    preference never changes: the losses are equal, the better region is no more complex, or δλ / δG
+    ≤ e.
+
     Args:
         delta_loss: δG = G₁ − G₂.
         delta_llc: δλ = λ₂ − λ₁.
-
-    Returns:
-        `n`, the `winner` at large n, and a `note` that says why. `n` is None where the preference
-        never changes: the losses are equal, the better region is no more complex, or δλ / δG ≤ e.
     """
     if not (math.isfinite(delta_loss) and math.isfinite(delta_llc)):
         raise UserError(f"δG and δλ must be finite, not {delta_loss} and {delta_llc}")

@@ -44,6 +44,8 @@ def sample(
     folder for temporary files. The limits are 2³¹ − 1 weights, and 2³⁰ numbers in traces that are
     not saved to disk.
 
+    Ctrl-C raises `Interrupted`, which holds the draws so far.
+
     Args:
         loss: `loss(params)` gives a scalar. With `data` it is `loss(params, batch)`, and may give
             a loss for each example, of which the mean is taken. With `takes_key`, a fresh random
@@ -85,9 +87,6 @@ def sample(
             and so on. By default, 1.
         generic_loss: The loss of a model that knows nothing, such as the logarithm of the number
             of classes. It enables the verdict `escapes`.
-
-    Raises:
-        Interrupted: On Ctrl-C, with the draws so far.
     """
     stopping, setup = (
         stopping_for(sampler, steps, tolerance),
@@ -113,6 +112,9 @@ def anneal(
 
     The free energy is −log E exp(−nβ (L − L(w*))), under the localization's Gaussian.
 
+    It returns a frame with `nbeta`, `localization`, `llc`, `llc_stderr`, `free_energy`,
+    `free_energy_stderr`, `verdict` and `note`.
+
     Args:
         loss: As for `sample`.
         params: As for `sample`.
@@ -124,10 +126,6 @@ def anneal(
         save_to: A folder, which gets a folder of chains for each nβ. The same call resumes them.
         progress: Whether to show a bar for each nβ.
         options: The other keywords of `sample`.
-
-    Returns:
-        A frame with `nbeta`, `localization`, `llc`, `llc_stderr`, `free_energy`,
-        `free_energy_stderr`, `verdict` and `note`.
     """
     import pandas as pd
 

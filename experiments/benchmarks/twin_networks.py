@@ -47,7 +47,8 @@ def make_problem(kind: str, width: int, batch_size: int, depth: int = 2) -> Prob
         weights[name] = rng.standard_normal(shape, "f4") * shape[0] ** -0.5
         weights[f"{name}_bias"] = np.zeros(shape[1], "f4")
     predict = jax.jit(lambda weights, x: jax.nn.softmax(jax_logits(weights, x)))
-    targets = np.concatenate([predict(weights, batch) for batch in np.split(x, BATCHES)])
+    placed = jax.device_put(weights)
+    targets = np.concatenate([np.array(predict(placed, batch)) for batch in np.split(x, BATCHES)])
     return Problem(kind, weights, (x, targets), batch_size)
 
 

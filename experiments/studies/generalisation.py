@@ -45,7 +45,7 @@ def generalisation_error(matrices: np.ndarray, rng: np.random.Generator) -> floa
 
 
 def error_of_one_data_set(n: int, seed: int) -> float:
-    """The Bayesian posterior is the chains' target at nβ = n, with the prior as the localization."""
+    """Chains sample the Bayesian posterior at nβ = n, with the prior as the localization."""
     rng = np.random.default_rng([n, seed])
     x, y = rng.normal(size=(n, INPUTS)), rng.normal(size=(n, OUTPUTS))
     chains = slt.sample(

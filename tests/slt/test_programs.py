@@ -125,7 +125,7 @@ def test_a_global_mesh_changes_no_draw(kind, sampler):
         params = {"w": place(np.zeros(4, np.float32)), "order": place(np.arange(4))}
         options = {"data": place(X), "batch_size": 16, "mask": {"w": True, "order": False}}
         chains = slt.sample(loss, params, sampler, steps=20, chains=3, **options).extend(10)
-        return chains.traces["loss"], chains.llc().llc, chains._unexplained
+        return chains.traces["loss"], chains.llc().llc, chains.unexplained
 
     mesh = jax.make_mesh((jax.device_count(),), ("data",), (kind,))
     constrain = jax.reshard if kind is AxisType.Explicit else lax.with_sharding_constraint

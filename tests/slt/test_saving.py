@@ -110,8 +110,9 @@ def test_stopped_chains_are_not_ok_until_their_gradient_is_checked(tmp_path):
 def test_another_process_resumes_them(tmp_path):
     script = (
         "import numpy, jax.numpy as jnp; from citc_jax import slt\n"
+        "x = numpy.random.default_rng(0).normal(size=(40, 3)).astype('f4')\n"
         "slt.sample(lambda w, x: jnp.mean((x @ w) ** 2) / 2, numpy.zeros(3), "
-        "slt.SGLD(100, 10, 1e-3), data=numpy.random.default_rng(0).normal(size=(40, 3)).astype('f4'),"
+        "slt.SGLD(100, 10, 1e-3), data=x, "
         f"observables={{'w': lambda w: w}}, observe_every=7, steps=20, save_to={str(tmp_path)!r})"
     )
     subprocess.run([sys.executable, "-c", script], check=True)

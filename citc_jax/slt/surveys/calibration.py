@@ -40,6 +40,9 @@ def calibrate(
     coldest; then the one with the smallest step. The chains are compiled once. A grid may have at
     most 1,024 chains in all.
 
+    It returns a frame with `checkpoint`, `nbeta`, `localization`, `step_size`, the figures of
+    `refine` and `recommended`. Its `attrs["sampler"]` is the recommended sampler, or None.
+
     Args:
         loss: As for `sample`.
         params: As for `sample`.
@@ -50,10 +53,6 @@ def calibrate(
         step_sizes: The step sizes to try.
         also_at: Further checkpoints that the setting must suit, as for `track`.
         options: `burn_in`, and the keywords of `sample`. `save_to` gets a folder for each row.
-
-    Returns:
-        A frame with `checkpoint`, `nbeta`, `localization`, `step_size`, the figures of `refine`
-        and `recommended`. Its `attrs["sampler"]` is the recommended sampler, or None.
     """
     import pandas as pd
 

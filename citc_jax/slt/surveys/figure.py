@@ -30,8 +30,7 @@ def plot_track(table: "pd.DataFrame") -> "Figure":
     above, below = figure.subplots(2, sharex=True, height_ratios=(1, 2))
     losses = table.groupby("step", sort=False)["loss"].mean()
     above.plot(losses.index, losses, color="0.3", marker=".")
-    spans_decades = losses.min() > 0 and losses.max() > 30 * losses.min()
-    above.set(ylabel="loss", yscale="log" if spans_decades else "linear")
+    above.set(ylabel="loss", yscale=_scale(losses))
 
     parts = table.groupby("part", sort=False) if "part" in table else [("", table)]
     styles = itertools.cycle(itertools.product("os^Dv", PALETTE))
@@ -44,5 +43,9 @@ def plot_track(table: "pd.DataFrame") -> "Figure":
         below.plot([], [], "o", color="0.3", mfc="white", ms=5, label="verdict not ok")
     if below.get_legend_handles_labels()[0]:
         figure.legend(loc="outside right center", frameon=False)
-    below.set(xlabel="training step", ylabel="LLC ± 2 standard errors")
+    below.set(xlabel="training step", ylabel="LLC ± 2 standard errors", yscale=_scale(table["llc"]))
     return figure
+
+
+def _scale(values: "pd.Series") -> str:
+    return "log" if 0 < 30 * values.min() < values.max() else "linear"

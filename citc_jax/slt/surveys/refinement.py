@@ -25,6 +25,9 @@ def refine(
 
     The chains are compiled once, and every part has the same random numbers.
 
+    It returns a frame with `part`, its number of `weights`, `llc`, `llc_stderr`, `verdict`, `note`,
+    `r_hat`, `ess`, `bias`, `distance`, the `loss` at w* and `chain_steps`.
+
     Args:
         loss: As for `sample`.
         params: As for `sample`.
@@ -36,10 +39,6 @@ def refine(
             np.s_[:, 0]}}`. `slices` makes such a dictionary.
         options: `burn_in`, and the keywords of `sample` but `mask`. `save_to` gets a folder of
             chains for each row.
-
-    Returns:
-        A frame with `part`, its number of `weights`, `llc`, `llc_stderr`, `verdict`, `note`,
-        `r_hat`, `ess`, `bias`, `distance`, the `loss` at w* and `chain_steps`.
     """
     import pandas as pd
 
@@ -58,6 +57,9 @@ def track(
     The chains are compiled once. Every checkpoint has the same random numbers, so their noise
     partly cancels in a difference.
 
+    It returns a frame with `step` and the columns of `refine`, less `part` and `weights` with no
+    parts.
+
     Args:
         loss: As for `sample`.
         checkpoints: A dictionary from steps to weights, or pairs of those. A generator of pairs
@@ -66,9 +68,6 @@ def track(
         parts: As for `refine`, which gives a row for each part at each checkpoint.
         options: `burn_in`, and the keywords of `sample`. `save_to` gets a folder of chains for
             each row, and the same call resumes them.
-
-    Returns:
-        A frame with `step` and the columns of `refine`, less `part` and `weights` with no parts.
     """
     import pandas as pd
 
