@@ -76,7 +76,7 @@ def _inline(closed: Any, arguments: Sequence[Any], operations: list[Operation]) 
     known = dict(zip([*jaxpr.constvars, *jaxpr.invars], [*closed.consts, *arguments], strict=True))
 
     def read(x: Any) -> Any:
-        return np.asarray(x.val, x.aval.dtype) if isinstance(x, core.Literal) else known[x]
+        return np.asarray(x.val, _slot_for(x).dtype) if isinstance(x, core.Literal) else known[x]
 
     for equation in jaxpr.eqns:
         name, values = equation.primitive.name, list(map(read, equation.invars))
