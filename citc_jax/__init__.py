@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from citc_jax.estimation.estimate import estimate_weights as estimate_weights
     from citc_jax.estimation.refine import refine as refine
     from citc_jax.estimation.susceptibility import susceptibilities as susceptibilities
+    from citc_jax.gym.finite import from_gymnax as from_gymnax
+    from citc_jax.gym.loss import gymnax_loss as gymnax_loss
     from citc_jax.sweeps.status import status as status
     from citc_jax.sweeps.sweep import sweep as sweep
     from citc_jax.training.branch import branch as branch
@@ -44,6 +46,8 @@ _MODULES = {
     "evaluate": "training.evaluate",
     "evaluate_weights": "training.evaluate",
     "export": "training.evaluate",
+    "from_gymnax": "gym.finite",
+    "gymnax_loss": "gym.loss",
     "sweep": "sweeps.sweep",
     "status": "sweeps.status",
     "load": "analysis.results",

@@ -50,7 +50,9 @@ def settings() -> Iterator[str]:
         rows = []
         for name, spec in group.specs().items():
             allowed = [" to ".join(f"{x:,.10g}" for x in spec.limits)] if spec.limits else []
-            allowed += ["or a Python object" if spec.choices else "a Python object"] * spec.takes_own
+            allowed += [
+                "or a Python object" if spec.choices else "a Python object"
+            ] * spec.takes_own
             rows.append([f"`{name}`", flags.setting_help(name), ", or ".join(allowed)])
         yield from (f"## {title.capitalize()}", table(["setting", "meaning", "range"], rows))
     values = {name: preset.values() for name, preset in PRESETS.items()}

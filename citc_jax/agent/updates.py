@@ -32,7 +32,7 @@ class Block(NamedTuple):
     key: jax.Array
     state: TrainState
     task: Task
-    learning_rate: float
+    learning_rate: Any  # a number, or a `Partial` from the step to one
     updates: int  # at most `MAX_BLOCK`
     curriculum: Curriculum | None = None  # it changes what is played, and not what is measured
 
@@ -55,13 +55,14 @@ def train_block(block: Block, learner: Learner, estimator: Estimator) -> tuple[T
     Update k draws from `fold_in(key, k)`, and their number is traced, so the same program gives the
     same weights however a run is cut into blocks.
     """
-    task, rate = block.task, jnp.asarray(block.learning_rate)
+    task, given = block.task, block.learning_rate
     names = METRICS if logs_every_update(task_at(task, block.curriculum, 0), estimator) else ()
     random_regret = generic_regret(task)
 
     def advance(index: jax.Array, carry: tuple[TrainState, Metrics]) -> tuple[TrainState, Metrics]:
         (step, params, own), log = carry
         key = jax.random.fold_in(block.key, step)
+        rate = given(step) if callable(given) else jnp.asarray(given)
         played = task_at(task, block.curriculum, step)
         moved, own, table = learner.update(key, params, own, played, estimator, rate)
         metrics = table_metrics(params, task, table, random_regret) if names else {}

@@ -20,7 +20,7 @@ from citc_jax.world.phases import DELTA, PHASES
 
 IDENTITY = ["run", "condition", "alpha", "gamma", "seed"]
 _NO_VARIANT = {"alpha", "gamma", "seed", "steps", "checkpoints_per_decade"}
-_IN_WORLD_NAME = {"layout", "favoured", "wall_density", "levels", "starts"}
+_IN_WORLD_NAME = {"layout", "favoured", "wall_density", "levels", "starts", "slip"}
 
 
 @dataclass(frozen=True, eq=False)

@@ -47,7 +47,13 @@ class TrainingSettings(Group):
         choices=tuple(LEARNER_SETTINGS),
         takes_own=True,
     )
-    learning_rate: float = setting(5e-5, "The optimiser's step size.", limits=(1e-30, 1e30))
+    learning_rate: Any = setting(
+        5e-5,
+        "The optimiser's step size. From Python it can be an Optax schedule, which counts updates "
+        "as steps does, and not PPO's minibatches.",
+        limits=(1e-30, 1e30),
+        takes_own=True,
+    )
     network: Any = setting(
         "conv",
         "The paper's network, or its last three layers alone.",

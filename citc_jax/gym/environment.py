@@ -101,9 +101,7 @@ def import_gymnax() -> ModuleType:
     except ModuleNotFoundError as error:
         if error.name != "gymnax":
             raise
-        raise UserError(
-            "gymnax is not installed: install the gymnax extra, citc-jax[gymnax]"
-        ) from error
+        raise UserError("gymnax is not installed: run `pip install gymnax`") from error
 
 
 def _without_resets(env: Any, params: Any, is_untimed: bool) -> Any:

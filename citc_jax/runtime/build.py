@@ -14,7 +14,7 @@ from citc_jax.config.estimation import AXES, EstimationSettings
 from citc_jax.config.fields import MAX_POINTS, option_values, schedule_points
 from citc_jax.config.settings import Settings
 from citc_jax.config.task import TaskSettings
-from citc_jax.runtime.learning import network_of
+from citc_jax.runtime.learning import learning_rate_of, network_of
 from citc_jax.runtime.worlds import task_of, world_of
 from citc_jax.slt.samplers import SAMPLERS, with_options
 from citc_jax.world.indexed import IndexedWorld
@@ -71,4 +71,4 @@ def first_block(settings: Settings, state: TrainState) -> Block:
     """Of no updates."""
     training = settings.training
     key, task = stream(training.seed, "updates"), task_of(settings.task)
-    return Block(key, state, task, training.learning_rate, 0, curriculum_of(settings))
+    return Block(key, state, task, learning_rate_of(training), 0, curriculum_of(settings))

@@ -48,13 +48,17 @@ def _with_names(base: Settings, changes: dict[str, Any]) -> dict[str, Any]:
     objects = {
         name: changes[name]
         for name, spec in SPECS.items()
-        if spec.takes_own and not isinstance(changes.get(name), str | None)
+        if spec.takes_own and _is_object(spec, changes.get(name))
     }
     named = changes | {name: Own.of("unnamed", None) for name in objects}
     for name, value in objects.items():
-        settings = base.changed(named)
-        named[name] = adopt(name, value, settings.played if name == "llc_starts" else settings.task)
+        named[name] = adopt(name, value, base.changed(named))
     return named
+
+
+def _is_object(spec: fields.Spec, value: Any) -> bool:
+    """In place of a number, only a function is one."""
+    return callable(value) if spec.kind is float else not isinstance(value, str | None)
 
 
 def _on_cpu() -> bool:

@@ -1,5 +1,6 @@
 """The network and the learner that the training settings describe."""
 
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -17,7 +18,6 @@ from citc_jax.config.training import LEARNER_SETTINGS, TrainingSettings
 from citc_jax.errors import UserError
 
 _NUMBER = jax.ShapeDtypeStruct((), np.float32)
-_STAND_IN = {"layer": {"kernel": jax.ShapeDtypeStruct((2, 2), np.float32), "bias": _NUMBER}}
 
 
 def network_of(training: TrainingSettings) -> Network:
@@ -46,15 +46,17 @@ def learning_rate_of(training: TrainingSettings) -> float | Partial:
     return training.own("learning_rate") if is_own(rate) else rate
 
 
-def adopt_for_learning(name: str, value: Any, shapes: Params = _STAND_IN) -> tuple[Any, list[Any]]:
+def adopt_for_learning(
+    name: str, value: Any, shapes: Callable[[], Params]
+) -> tuple[Any, list[Any]]:
     """A researcher's own object, ready for use, and the content that tells it from others.
 
-    `shapes` are those of the weights, on which an optimiser is tried.
+    `shapes` gives those of the weights, on which an optimiser is tried.
     """
     if name == "learning_rate":
         return _adopt_schedule(value)
     if name == "optimizer":
-        return _adopt_optimizer(value, shapes)
+        return _adopt_optimizer(value, shapes())
     attributes = sorted(getattr(value, "__dict__", {}).items())
     plain = [f"{key}={x}" for key, x in attributes if isinstance(x, int | float | str)]
     return _OwnLearner(value), plain

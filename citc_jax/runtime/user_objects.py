@@ -11,7 +11,6 @@ from citc_jax.agent.network import param_shapes
 from citc_jax.agent.user_network import OwnNetwork
 from citc_jax.config.fields import Own, is_own
 from citc_jax.config.settings import Settings
-from citc_jax.config.task import TaskSettings
 from citc_jax.config.training import TrainingSettings
 from citc_jax.errors import UserError
 from citc_jax.pacing import under_way
@@ -25,8 +24,8 @@ from citc_jax.world.user_world import OwnWorld
 PROBED_STATES, PROBES = 512, 4
 
 
-def adopt(name: str, value: Any, task: TaskSettings) -> Own:
-    """The setting `name`, from the object given for it, for use in the world of `task`.
+def adopt(name: str, value: Any, settings: Settings) -> Own:
+    """The setting `name`, from the object given for it, for use with the other `settings`.
 
     The name ends in a digest: of a world's transitions, a network's shapes, a learner's plain
     attributes, or the weights of the starts. Real numbers are rounded first, since hardware differs
@@ -37,13 +36,14 @@ def adopt(name: str, value: Any, task: TaskSettings) -> Own:
             world = OwnWorld(value)
         content = [_rounded(x) if x.dtype.kind == "f" else x for x in world.content]
         return Own.of(f"{world.name}-{digest(content)[:8]}", world)
+    task = settings.played if name == "llc_starts" else settings.task
     if name == "network":
         network = OwnNetwork(value)
         shapes = jax.tree.leaves_with_path(param_shapes(world_of(task), network))
         listed = [f"{jax.tree_util.keystr(path)}{leaf.shape}" for path, leaf in shapes]
         return _named(network.kind, network, listed)
     if name in TrainingSettings.specs():
-        return _named(type(value), *adopt_for_learning(name, value))
+        return _named(type(value), *adopt_for_learning(name, value, lambda: shapes_of(settings)))
     if not callable(value):
         raise UserError(f"{name} must be a function from a state to its weight")
     weights = weigh_starts(world_of(task), value)

@@ -14,6 +14,7 @@ from citc_jax.slt.target import Target
 ORDERS = (7, 8)
 """Of the two Gauss–Legendre rules for a gradient's work. Their difference is its error."""
 MAX_AUDITED_CHAINS = 8
+AUDITS = 4
 
 
 class Bias(NamedTuple):
@@ -53,7 +54,7 @@ def estimate_bias(evidence: Evidence) -> Bias:
 def unexplained_rise(target: Target, positions: np.ndarray) -> float:
     """The loss's rise from w* to `positions` [chain, weight], less its gradient's work.
 
-    It is the root mean square over chains, or 0 if the error of the integral could explain it.
+    It is the root mean square over chains, or 0 if the integral's error or noise could explain it.
     """
     rules = [np.polynomial.legendre.leggauss(order) for order in ORDERS]
 
@@ -67,9 +68,18 @@ def unexplained_rise(target: Target, positions: np.ndarray) -> float:
         rough, work = (weights @ along((nodes + 1) / 2)[1] / 2 for nodes, weights in rules)
         return at_end - at_centre - work, work - rough
 
-    misses = [miss_and_error(*each) for each in enumerate(positions[:MAX_AUDITED_CHAINS])]
-    miss, error = np.sqrt(np.mean(np.square(misses), axis=0))
-    return float(miss) if miss > 4 * error else 0.0
+    def audit(attempt: int) -> np.ndarray:
+        ends = enumerate(positions[:MAX_AUDITED_CHAINS], attempt * MAX_AUDITED_CHAINS)
+        return np.array([miss_and_error(*each) for each in ends])
+
+    first = audit(0)
+    miss, error = np.sqrt(np.mean(np.square(first), axis=0))
+    if not miss > 4 * error:
+        return 0.0
+    # A gradient that is right only on average misses too, but differently under each key.
+    misses = np.array([first, *map(audit, range(1, AUDITS))])[..., 0]
+    shared, spread = map(np.linalg.norm, (misses.mean(axis=0), misses.std(axis=0, ddof=1)))
+    return float(miss) if shared > 4 * spread / math.sqrt(AUDITS) else 0.0
 
 
 @jax.jit

@@ -10,6 +10,7 @@ import pandas as pd
 
 from citc_jax.agent.network import Params
 from citc_jax.agent.updates import TrainState, init_state
+from citc_jax.config.fields import is_own
 from citc_jax.config.scopes import BRANCH
 from citc_jax.config.settings import FIXED, Settings
 from citc_jax.errors import UserError
@@ -70,12 +71,13 @@ def _step_of_branch(child: RunFolder, parent: RunFolder, step: int | None) -> in
 def _plant(parent: RunFolder, child: RunFolder, settings: Settings, step: int) -> None:
     """All is read before anything is written, and the checkpoint to go on from is written last."""
     checkpoint, task = parent.checkpoints.restore(step), task_of(settings.task)
-    state, curve = _first_state(checkpoint, settings), _parent_curve(parent, settings, step)
+    saved, curve = parent.settings(), _parent_curve(parent, settings, step)
+    state = _first_state(checkpoint, saved, settings)
     metrics, first_moves = measure_policy(state.params, task, settings)
     recorder = Recorder(child, settings.training, task, started=False)
     recorder.load(through=step, source=parent)
     recorder.further.pop(COMMON_REGRET, None)
-    if not (same_task := settings.task == parent.settings().task):
+    if not (same_task := settings.task == saved.task):
         recorder.log([step], metrics)
     path = os.path.relpath(parent.path.resolve(), child.path.resolve())
     origin = Parent(path, parent.run_id(), step, common_task(parent).values())
@@ -89,14 +91,16 @@ def _plant(parent: RunFolder, child: RunFolder, settings: Settings, step: int) -
 
 
 def _params(checkpoint: Checkpoint, settings: Settings) -> Params:
-    """Another learner may gain a value head, which is fresh, or lose one."""
-    fresh = fresh_params(settings)
-    return {name: checkpoint.params.get(name, fresh[name]) for name in fresh}
+    """Another learner may need a value head, which is then fresh."""
+    return fresh_params(settings) | checkpoint.params
 
 
-def _first_state(checkpoint: Checkpoint, settings: Settings) -> TrainState:
+def _first_state(checkpoint: Checkpoint, saved: Settings, settings: Settings) -> TrainState:
     params, learner = _params(checkpoint, settings), learner_of(settings.training)
-    if state := state_from(checkpoint._replace(params=params), learner):
+    # Optimisers can give other meanings to states of one form. A researcher's own is trusted.
+    optimizers = {x.training.optimizer for x in (saved, settings)}
+    rules = {name.replace("adamw", "adam") for name in optimizers if not is_own(name)}
+    if len(rules) < 2 and (state := state_from(checkpoint._replace(params=params), learner)):
         return state
     log.warning("the parent has no optimiser state of this form, so the optimiser starts afresh")
     return init_state(params, learner)._replace(step=jax.numpy.asarray(checkpoint.step))

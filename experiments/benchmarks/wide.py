@@ -1,6 +1,6 @@
-"""Times each command, and the Python API, on problems of many shapes. Prints a Markdown table.
+"""Times each command, and the Python API, on problems of many shapes. Prints Markdown tables.
 
-python experiments/benchmarks/wide.py
+python experiments/benchmarks/wide.py [shapes] [features]
 """
 
 import os
@@ -8,6 +8,9 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterable, Iterator
+
+import features
 
 import citc_jax
 from citc_jax.bench.table import update_seconds
@@ -62,12 +65,24 @@ def measure(run_dir: str, grid: int, envs: int, horizon: int) -> list[str]:
     return head + [f"{seconds:.1f}" for seconds in times]
 
 
-def main() -> None:
-    print("|", " | ".join(COLUMNS), "|\n|" + " ---: |" * len(COLUMNS))
+def shape_rows() -> Iterator[list[str]]:
     for shape in SHAPES:
         with tempfile.TemporaryDirectory() as run_dir:
-            print("|", " | ".join(measure(run_dir, *shape)), "|", flush=True)
+            yield measure(run_dir, *shape)
+
+
+def print_table(columns: list[str], rows: Iterable[list[str]]) -> None:
+    print("|", " | ".join(columns), "|\n|" + " ---: |" * len(columns))
+    for row in rows:
+        print("|", " | ".join(row), "|", flush=True)
+
+
+def main(*tables: str) -> None:
+    if "shapes" in tables or not tables:
+        print_table(COLUMNS, shape_rows())
+    if "features" in tables or not tables:
+        print_table(features.COLUMNS, features.rows())
 
 
 if __name__ == "__main__":
-    main()
+    main(*sys.argv[1:])

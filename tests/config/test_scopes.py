@@ -15,6 +15,7 @@ from citc_jax.cli import flags
 from citc_jax.cli.main import COMMANDS
 from citc_jax.config.presets import PRESETS
 from citc_jax.config.settings import SPECS
+from citc_jax.config.training import LEARNER_SETTINGS
 from citc_jax.estimation import sources
 from citc_jax.sweeps import sweep
 from citc_jax.training import branch, evaluate, train
@@ -42,7 +43,9 @@ OTHER = {
     **{"burn_in": 3, "burn_in_fraction": 0.25, "llc_num_envs": 16, "nbeta": 2.0, "llc_seed": 1},
     **{"localization": 9.0, "localization_scale": "relative", "step_size": 1e-3, "path": "table"},
     **{"llc_noise": "shared", "precision": "tf32", "init_weights": "w.npz"},
-    **{"alpha_schedule": "0:0,5:1"},
+    **{"alpha_schedule": "0:0,5:1", "slip": 0.1, "optimizer": "sgd", "max_grad_norm": 0.5},
+    **{"optimizer_options": "b1=0.8", "entropy": 0.01, "value_weight": 1.0, "gae_lambda": 0.9},
+    **{"ppo_clip": 0.1, "ppo_epochs": 2, "ppo_minibatches": 4, "ppo_advantages": "raw"},
 }
 STORED = {
     "as usual": {},
@@ -67,6 +70,9 @@ def of_estimate(settings):
 
 def of_training(settings):
     task, training = settings.task, settings.training.values()
+    of_learners = {name for names in LEARNER_SETTINGS.values() for name in names}
+    for name in of_learners - set(LEARNER_SETTINGS.get(training["learner"], ())):
+        del training[name]
     return of_estimate(settings) | training | {"task": (task.world_name, task.alpha, task.gamma)}
 
 
@@ -109,8 +115,10 @@ def calls(stored, monkeypatch):
     monkeypatch.setattr(sweep, "describe", reach(of_plan))
     monkeypatch.setattr(bench, "_lines", reach(lambda s, *_: (of_training(s), s.compute)))
     new, grid = {"network": "mlp"}, {"localizations": [5], "step_sizes": [1]}
+    ppo = new | {"learner": "ppo"}
     return {
         "train": lambda **x: citc_jax.train("new", "smoke", **new | x),
+        "train with PPO": lambda **x: citc_jax.train("new", "smoke", **ppo | x),
         "resume": lambda **x: citc_jax.train("run", **x),
         "branch": lambda **x: citc_jax.branch("run", "new", **x),
         "sweep": lambda **x: citc_jax.sweep("new", "smoke", **new | x),

@@ -84,7 +84,7 @@ def test_verdicts_are_honest_where_the_llc_is_known():
         return slt.sample(loss, jnp.full(4, centre), sampler, steps=4000, takes_key=True).llc()
 
     sound, hot, unfinished = estimate(0.0, 0.005), estimate(0.0, 0.08), estimate(1.0, 0.005)
-    assert sound.verdict in ("ok", "unchecked")  # slt's audit can take the noise for a fault.
+    assert sound.verdict == "ok"
     assert sound.llc == pytest.approx(expected, rel=0.15)
     assert hot.verdict == "biased" and hot.llc > 1.3 * expected
     assert unfinished.verdict == "trains"

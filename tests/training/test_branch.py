@@ -19,6 +19,7 @@ from citc_jax.world.task import task_at
 from tests import oracles
 from tests.helpers import SMALL, contents, interrupt_after
 
+pytestmark = pytest.mark.slow
 LONGER = SMALL | {"steps": 20, "learning_rate": 2e-3}
 
 
@@ -60,7 +61,7 @@ def test_branches_are_drawn_on_their_parents_task(parent, tmp_path):
         return [plot.data.set_index(["run", "step"])["regret"] for plot in plots]
 
     (of_parent,), (of_later,) = drawn(parent), drawn(tmp_path / "$later")
-    assert of_parent["parent"].tolist() == history["regret"].tolist()
+    assert of_parent["(parent)"].tolist() == history["regret"].tolist()
     assert of_parent["wide", 5] == history["regret"][5]
     for curves, name, step in [(of_parent, "wide", 10), (of_later, "$later", 12)]:
         expected = citc_jax.evaluate(tmp_path / name, step, alpha=0.4, gamma=0.9)["regret"]
@@ -68,6 +69,22 @@ def test_branches_are_drawn_on_their_parents_task(parent, tmp_path):
     assert citc_jax.load(tmp_path).runs["condition"].nunique() == 3
     shutil.rmtree(parent)
     assert drawn(tmp_path / "wide")[0].tolist() == pytest.approx(of_parent.tolist())
+
+
+@pytest.mark.parametrize(
+    ("changes", "keeps"),
+    [
+        ({"learning_rate": 1e-4, "optimizer": "adamw", "slip": 0.1}, True),
+        ({"optimizer": "adamax"}, False),
+        ({"learner": "ppo"}, False),
+    ],
+)
+def test_the_optimisers_state_is_kept_where_it_means_the_same(changes, keeps, unbroken, tmp_path):
+    citc_jax.branch(unbroken, tmp_path, 5, steps=5, **changes)
+    ours, theirs = (RunFolder(path).checkpoints.restore(5) for path in (tmp_path, unbroken))
+    chex.assert_trees_all_equal({name: ours.params[name] for name in theirs.params}, theirs.params)
+    assert ("value" in ours.params) == ("learner" in changes)
+    assert np.array_equal(ours.learner[1], theirs.learner[1]) == keeps
 
 
 @pytest.mark.parametrize(

@@ -75,16 +75,20 @@ def test_weights_with_and_without_a_value_head_serve_any_learner(ppo_run, tmp_pa
 
 
 @pytest.mark.slow
-def test_an_own_optimizer_gets_the_weights_and_the_loss_and_must_not_change(tmp_path):
+def test_an_own_optimizer_and_schedule_take_effect_and_must_not_change(tmp_path):
     def optimizer(decay):
         still = optax.chain(optax.polyak_sgd(), optax.set_to_zero())  # It needs the loss's value.
-        return lambda rate: optax.chain(still, optax.add_decayed_weights(decay), optax.sgd(rate))
+        shrink = optax.add_decayed_weights(decay, {"embed": True, "hidden": True, "logits": True})
+        return lambda rate: optax.chain(still, shrink, optax.sgd(rate))
 
-    citc_jax.train(tmp_path, **QUICK, optimizer=optimizer(0.5), learning_rate=0.2)
-    norms = citc_jax.train(tmp_path, steps=3, optimizer=optimizer(0.5))["weight_norm"]
-    np.testing.assert_allclose(norms, norms[0] * 0.9 ** np.arange(4), rtol=1e-5)
-    with pytest.raises(UserError, match="was trained with optimizer="):
-        citc_jax.train(tmp_path, steps=4, optimizer=optimizer(0.25))
+    own = {"optimizer": optimizer(0.5), "learning_rate": optax.linear_schedule(0.6, 0, 3)}
+    citc_jax.train(tmp_path, **QUICK, **own)
+    norms = citc_jax.train(tmp_path, steps=4, **own)["weight_norm"].to_numpy()
+    np.testing.assert_allclose(norms[1:] / norms[:-1], [0.7, 0.8, 0.9, 1], rtol=1e-5)
+    others = {"optimizer": optimizer(0.25), "learning_rate": optax.linear_schedule(0.6, 0, 4)}
+    for name, other in others.items():
+        with pytest.raises(UserError, match=f"was trained with {name}="):
+            citc_jax.train(tmp_path, **own | {name: other})
 
 
 @pytest.mark.slow
@@ -118,6 +122,8 @@ def test_an_own_learner_can_ask_for_a_value_head(wanted):
         ({"learner": "ppo", "ppo_minibatches": 129}, "at most num_envs"),
         ({"learner": "actor_critic", "ppo_clip": 0.1}, "no effect with learner=actor_critic"),
         ({"gae_lambda": 0.5}, "no effect with learner=reinforce"),
+        ({"learning_rate": lambda step: 0.1 if step else 0.2}, "or a JAX function"),
+        ({"learning_rate": optax.constant_schedule(-1)}, "starts at -1"),
         ({"optimizer": "adamm"}, "did you mean adam"),
         ({"optimizer_options": "momentum=0.9"}, "unknown option of adam"),
         ({"optimizer_options": "b1=1"}, "b1 must be from 0 to below 1"),

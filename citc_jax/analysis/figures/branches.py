@@ -48,13 +48,13 @@ def _plot(branches: list[RunFolder]) -> Plot:
     figure, (axes,) = style.panels(f"Branches, with regret at {place}", 1, 1, height=4)
     axes.plot(curve.index, curve, color=style.BLACK, lw=2, label="parent")
     axes.set_prop_cycle(color=style.CYCLE[:-1] * 2, ls=["-"] * 6 + ["--"] * 6)
-    tables = {"parent": curve}
+    tables = {"(parent)": curve}
     for index, folder in enumerate(branches):
         origin, whole = folder.parent(), common_curve(folder)
         assert origin and whole is not None
         tables[folder.path.name] = own = whole[whole.index >= origin.step]
         name = f"{folder.path.name[:30]}: {_changes(parent, folder)}".rstrip(": ")
-        label = f" {name[:70]}".replace("$", r"\$") if index < MAX_NAMED else None
+        label = f"branch {name[:70]}".replace("$", r"\$") if index < MAX_NAMED else None
         axes.plot(own.index, own, marker="o", markevery=[0], label=label)
     style.update_axis(axes, max(own.index.max() for own in tables.values()))
     axes.set(xlabel="update", ylabel="exact regret", ylim=(0, None))
