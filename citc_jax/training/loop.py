@@ -65,6 +65,6 @@ def _advance(runs: list[TrainingRun], group: Group, pacer: Pacer) -> None:
         results = group.advance(blocks)
     for run, (state, metrics) in zip(runs, results, strict=True):
         run.take(state, metrics)
-    regret = statistics.fmean(run.regret for run in runs)
-    pacer.bar.set_postfix_str(f"regret {regret:.3f}", refresh=False)
+    if regrets := [run.regret for run in runs if run.regret is not None]:
+        pacer.bar.set_postfix_str(f"regret {statistics.fmean(regrets):.3f}", refresh=False)
     pacer.bar.update(sum(block.updates for block in blocks) - count)

@@ -35,7 +35,7 @@ class TrainingRun:
         self, folder: RunFolder, settings: Settings, rebuild_metrics: bool = False
     ) -> None:
         self.folder = folder
-        self.regret = math.nan  # the latest that was measured
+        self.regret: float | None = None  # the latest that was measured
         self.divergence: str | None = None  # what to tell the user, once the run has diverged
         self._warned = False
         with contextlib.ExitStack() as stack:
