@@ -1,6 +1,7 @@
 """The host's side of a long computation: block sizes, progress, and when to save or stop."""
 
 import contextlib
+import functools
 import logging
 import signal
 import sys
@@ -91,12 +92,13 @@ def quiet_pacer(max_block: int) -> Pacer:
 def paced(
     label: str, unit: str, *, done: int, total: int | None, max_block: int
 ) -> Iterator[Pacer]:
-    """A pacer with a progress bar. Ctrl-C and SIGTERM are held until the caller has saved and left.
+    """A pacer with a progress bar, which is hidden if `label` is empty.
 
-    A second signal is not held.
+    Ctrl-C and SIGTERM are held until the caller has saved and left. A second signal is not held.
     """
     interval = 0.2 if sys.stderr.isatty() else 30  # Keeps log files short.
-    bar = tqdm(
+    make_bar = tqdm if label else functools.partial(tqdm, disable=True)
+    bar = make_bar(
         desc=label,
         unit=unit,
         initial=done,

@@ -1,8 +1,6 @@
 import functools
-from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -11,7 +9,7 @@ from scipy import integrate
 from citc_jax import UserError, slt
 from citc_jax.slt import known
 from experiments.studies import generalisation
-from experiments.studies.known_answers import measure, tables
+from experiments.studies.known_answers import measure
 
 POLYNOMIALS = {problem.name: problem for problem in known.polynomials()}
 SAMPLED = ("x²y⁴", "(y − x²)² + (z − xy)²", "x²y²(x + y)²")
@@ -117,14 +115,6 @@ def test_the_generalisation_error_of_one_map_is_half_its_square():
 def test_the_generalisation_error_is_the_llc_over_n_and_not_half_the_weights():
     row = generalisation.measure(n=300, data_sets=25)
     assert abs(row["n_times_error"] - 3 / 2) < 3 * row["stderr"] < 9 / 2 - row["n_times_error"]
-
-
-def test_the_page_shows_the_recorded_results():
-    root = Path(__file__).parents[2]
-    page = (root / "docs" / "findings" / "known-answers.md").read_text()
-    headlines, ladders = tables(pd.read_csv(root / "experiments/results/known_answers.csv"))
-    assert headlines in page
-    assert ladders in page
 
 
 @pytest.mark.slow

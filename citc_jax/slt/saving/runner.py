@@ -1,9 +1,7 @@
 """Runs a user's chains: with a progress bar, into a folder, and so that Ctrl-C loses no draw."""
 
-import contextlib
-import io
 import sys
-from collections.abc import Iterator
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 
 from citc_jax.pacing import Pacer, paced
@@ -63,16 +61,10 @@ class Runner:
             raise Interrupted(stopped) from None
         return finished
 
-    @contextlib.contextmanager
-    def _paced(self, chains: Chains, stopping: Stopping) -> Iterator[Pacer]:
+    def _paced(self, chains: Chains, stopping: Stopping) -> AbstractContextManager[Pacer]:
         steps, pairs = min(chains.walk.steps, stopping.steps or sys.maxsize), chains.gaussian.steps
         total = stopping.steps and stopping.steps + pairs
-        pacing = paced(self.label, "step", done=steps + pairs, total=total, max_block=MAX_BLOCK)
-        with contextlib.ExitStack() as stack:
-            # A bar keeps the stream that it was made with.
-            with contextlib.redirect_stderr(sys.stderr if self.label else io.StringIO()):
-                pacer = stack.enter_context(pacing)
-            yield pacer
+        return paced(self.label, "step", done=steps + pairs, total=total, max_block=MAX_BLOCK)
 
 
 def bar_label(progress: bool | str | None, label: str) -> str:
