@@ -13,7 +13,7 @@ demo: $(INSTALLED)
 	$(BIN)/citc run
 
 check: lint
-	$(BIN)/pytest -q -n 2 --dist loadfile -m "not slow"
+	JAX_DISABLE_MOST_OPTIMIZATIONS=1 $(BIN)/pytest -q -n 2 --dist loadfile -m "not slow"
 
 test: $(INSTALLED)-dev
 	$(BIN)/pytest -q -n 2 --dist loadfile

@@ -2,11 +2,16 @@
 
 import os
 import shutil
+from pathlib import Path
 
 import pytest
 from hypothesis import settings
 
-os.environ["XLA_FLAGS"] = "--xla_gpu_deterministic_ops=true --xla_gpu_enable_triton_gemm=false"
+os.environ["XLA_FLAGS"] = (
+    "--xla_gpu_deterministic_ops=true --xla_gpu_enable_triton_gemm=false "
+    # Tests spend most of their time compiling.
+    "--xla_backend_optimization_level=1 --xla_llvm_disable_expensive_passes=true"
+)
 os.environ["JAX_NUM_CPU_DEVICES"] = "2"
 os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
 
@@ -26,6 +31,16 @@ def pytest_itemcollected(item):
     """The paper's network takes long to compile."""
     if "finished_run" in item.fixturenames:
         item.add_marker("slow")
+
+
+@pytest.fixture(scope="module", autouse=True)
+def room_for_programs():
+    """Compiled programs are mapped into memory, and Linux allows a process 65,530 maps."""
+    maps = Path("/proc/self/maps")
+    if maps.exists() and maps.read_bytes().count(b"\n") > 40_000:
+        import jax
+
+        jax.clear_caches()
 
 
 @pytest.fixture(scope="session")

@@ -151,5 +151,5 @@ def test_mismatches_are_refused(task, datasets):
         collect(jax.random.key(0), task, UNIFORM, 0)
     for change in {"alpha": 0}, {"alpha": 0.5}, {"gamma": 0.8}, {"horizon": 6}:
         other = datasets[1]._replace(task=make_task(task.world, **SETTINGS | change))
-        with pytest.raises(UserError, match="one grid"):
+        with pytest.raises(UserError, match="one world"):
             join(datasets[0], other)

@@ -12,6 +12,7 @@ from citc_jax.world.grid import World
 from citc_jax.world.task import make_task
 
 
+@pytest.mark.slow
 def test_operations_match_a_count_from_appendix_d():
     world = World(5)
     runner = dataclasses.replace(default_engine(world), lowering=Native())

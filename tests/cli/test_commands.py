@@ -100,6 +100,7 @@ def test_damaged_results_are_named(name, text, cause, run, capsys):
     assert cause in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_a_flagfile_is_read_and_a_flag_overrides_it(tmp_path, capsys):
     flagfile = tmp_path / "off.flags"
     flagfile.write_bytes(b"# Off distribution.\r\n--alpha=0 \r\n\r\n--gamma=0.5\r\n")
@@ -120,6 +121,7 @@ def test_estimate_at_exported_weights_prints_strict_json(finished_run, tmp_path,
     assert result["llc_stderr"] is None
 
 
+@pytest.mark.slow
 def test_bench_times_every_row(capsys):
     assert execute(["bench", "--preset=smoke", "--chains=1", "--network=mlp"]) == 0
     rows = [line.split("|") for line in capsys.readouterr().out.splitlines() if "× |" in line]

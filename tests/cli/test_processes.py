@@ -22,12 +22,12 @@ STEPS = 400
 @pytest.fixture(scope="module")
 def unbroken(tmp_path_factory):
     path = tmp_path_factory.mktemp("unbroken")
-    citc_jax.train(path, preset="smoke", steps=STEPS, checkpoints_per_decade=10)
+    citc_jax.train(path, preset="smoke", network="mlp", steps=STEPS, checkpoints_per_decade=10)
     return path
 
 
 def train_arguments(path, steps=STEPS):
-    settings = "--preset=smoke", f"--steps={steps}", "--checkpoints_per_decade=10"
+    settings = "--preset=smoke", "--network=mlp", f"--steps={steps}", "--checkpoints_per_decade=10"
     return ["train", f"--run_dir={path}", *settings]
 
 
@@ -68,7 +68,7 @@ def test_kills_during_saves_lose_only_the_work_since_the_last(unbroken, tmp_path
 
 
 def test_a_full_disk_fails_in_one_line_and_the_run_resumes(unbroken, tmp_path):
-    citc_jax.train(tmp_path, preset="smoke", steps=10, checkpoints_per_decade=10)
+    citc_jax.train(tmp_path, preset="smoke", network="mlp", steps=10, checkpoints_per_decade=10)
     limit = f"import resource; resource.setrlimit({resource.RLIMIT_FSIZE}, (50_000, 50_000))"
     program = f"{limit}; import citc_jax.__main__"
     result = python(program, *train_arguments(tmp_path))

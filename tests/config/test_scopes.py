@@ -165,6 +165,7 @@ def test_every_flag_is_a_setting_that_its_command_uses():
         assert ("learning_rate" in listed) == (name in ("run", "train", "branch", "sweep", "bench"))
 
 
+@pytest.mark.slow
 def test_a_flag_overrules_what_the_run_stored_for_its_chains(small_run):
     citc_jax.train(small_run, llc_alpha=0, burn_in=3, chain_steps=20)
     row = citc_jax.estimate(small_run, [2], alpha=0.4, burn_in_fraction=0.25).iloc[0]

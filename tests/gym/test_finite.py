@@ -190,7 +190,7 @@ def test_a_world_without_a_table_gets_one_line(arguments, message):
         from_gymnax(*arguments, max_states=50)
 
 
-def test_without_gymnax_the_extra_is_named(monkeypatch):
+def test_without_gymnax_the_remedy_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "gymnax", None)
-    with pytest.raises(UserError, match=r"install .*\[gymnax\]"):
+    with pytest.raises(UserError, match="pip install gymnax"):
         from_gymnax("Catch-bsuite")

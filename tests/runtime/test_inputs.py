@@ -26,6 +26,7 @@ class Linear(nn.Module):
         return nn.Dense(4)(x), nn.Dense(1)(x)
 
 
+@pytest.mark.slow
 def test_own_weights_need_only_their_arrays_and_a_value_is_passed_over(tmp_path):
     variables = jax.tree.map(np.zeros_like, Linear().init(jax.random.key(0), np.ones((1, 5, 5, 3))))
     variables["params"]["Dense_0"]["bias"][:] = np.log(chances := [0.4, 0.3, 0.2, 0.1])

@@ -83,12 +83,14 @@ def test_a_loss_in_bfloat16_gives_the_true_value():
     ],
     ids=["a frozen buffer", "half the gradient"],
 )
+@pytest.mark.slow
 def test_a_gradient_that_is_not_the_losss_is_named(loss):
     result = estimate(loss, slt.SGLD(100, 10, 1e-3))
     assert (result.verdict, result.note[:19]) == ("unchecked", "the gradient misses")
 
 
 @pytest.mark.parametrize("width", [1e-3, 2e-2])
+@pytest.mark.slow
 def test_chains_that_jump_out_of_a_narrow_well_are_not_ok(width):
     def well(w):
         return 1 - jnp.exp(-bowl(w) / width**2)

@@ -68,6 +68,7 @@ def test_metropolis_has_no_bias_at_a_step_size_where_sgld_has_a_known_one():
     assert plain.llc == pytest.approx(15 / (1 - step_size * stiffness / 4), rel=0.01)
 
 
+@pytest.mark.slow
 def test_metropolis_matches_quadrature_on_a_lopsided_loss_with_a_wall():
     def loss(w):
         return jnp.where(w > 0.8, jnp.nan, w**4 + 0.3 * jnp.sin(3 * w) * w**2)

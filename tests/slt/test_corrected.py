@@ -29,6 +29,7 @@ def assert_right(result, expected, tolerance):
 
 
 @pytest.mark.parametrize(("nbeta", "led_by_draws"), [(1, True), (1e4, False)])
+@pytest.mark.slow
 def test_chains_run_until_the_tolerance_is_met(nbeta, led_by_draws):
     sampler = slt.CorrectedLangevin(nbeta, 1)
     loose, tight = (slt.sample(BOWL.loss, BOWL.centre, sampler, tolerance=x) for x in (None, 0.01))

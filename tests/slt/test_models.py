@@ -81,6 +81,7 @@ def equinox_dropout(model, key):
 @pytest.mark.parametrize(
     ("loss", "make"), [(output_size, Network), (equinox_dropout, equinox_network)]
 )
+@pytest.mark.slow
 def test_dropout_follows_the_key(loss, make):
     target = target_of(loss, make(), NOISY, takes_key=True)
     assert target.origin.size == 3

@@ -50,6 +50,7 @@ def test_each_step_gets_its_own_batch_from_a_function(data, by_chain, monkeypatc
 
 
 @pytest.mark.parametrize("size", [1, 7, 50, 500])
+@pytest.mark.slow
 def test_pieces_add_up_to_the_whole(size):
     def loss(w, x):
         assert len(x) <= size

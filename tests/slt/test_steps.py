@@ -41,6 +41,7 @@ def test_the_noise_is_uncorrelated_at_every_lag_even_where_counters_coincide():
 
 @pytest.mark.parametrize("kind", [slt.SGLD, slt.PSGLD])
 @pytest.mark.parametrize("extra", [0, 77])
+@pytest.mark.slow
 def test_a_step_in_tiles_is_the_same_step(kind, extra, monkeypatch):
     size, sampler = tiles.MIN_TILED + extra, kind(10.0, 3.0, 1e-2)
     position, gradient, origin = np.random.default_rng(0).normal(size=(3, size)).astype("f4")
@@ -91,6 +92,7 @@ def test_either_noise_gives_the_same_llc_where_long_steps_bias_it():
     ],
     ids=["a mean", "by example", "a sum", "batch statistics", "one long example", "a fixed size"],
 )
+@pytest.mark.slow
 def test_the_loss_at_the_centre_is_looked_up_only_where_that_is_right(loss, has_table):
     setup = set_up(loss, W, slt.SGLD(100, 1, 1e-3), data=X, batch_size=8)
     target = setup.chains.walk.ensemble.target

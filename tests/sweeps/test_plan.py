@@ -96,6 +96,7 @@ def test_unlike_runs_are_not_mixed_in_a_sweep(tmp_path):
     ],
     ids=lambda value: value[:40],
 )
+@pytest.mark.slow
 def test_bad_input_gets_one_line(line, cause, finished_small_run, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PATH", "")  # Whatever goes wrong, no sbatch is found.

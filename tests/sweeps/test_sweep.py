@@ -25,8 +25,9 @@ from tests.helpers import chatter, citc, contents, interrupt_after
 
 pytestmark = pytest.mark.slow
 SHORT = {"steps": 10, "checkpoints": [10]}
-GRID = {"preset": "smoke", "seeds": "0-2", "chain_steps": 20, **SHORT}
-FLAGS = ["--preset=smoke", "--seeds=0-2", "--steps=10", "--checkpoints=10", "--chain_steps=20"]
+GRID = {"preset": "smoke", "network": "mlp", "seeds": "0-2", "chain_steps": 20, **SHORT}
+SMOKE = ["--preset=smoke", "--network=mlp"]
+FLAGS = [*SMOKE, "--seeds=0-2", "--steps=10", "--checkpoints=10", "--chain_steps=20"]
 FIRST = "alpha0.4_gamma0.9_seed0"
 
 
@@ -68,13 +69,14 @@ def curves(path):
     return np.array([run.metrics()[["regret", "weight_norm"]] for run in find_runs(path)])
 
 
-def test_a_seed_gives_the_same_run_alone_and_in_a_sweep(unbroken, finished_run):
-    chex.assert_trees_all_close(curves(unbroken)[0], curves(finished_run)[0, :11], atol=1e-5)
+def test_a_seed_gives_the_same_run_alone_and_in_a_sweep(unbroken, tmp_path):
+    citc_jax.train(tmp_path, "smoke", network="mlp")
+    chex.assert_trees_all_close(curves(unbroken)[0], curves(tmp_path)[0, :11], atol=1e-5)
     assert len(set(curves(unbroken)[:, -1, 0])) == 3
 
 
 def test_three_devices_share_four_runs_to_the_same_result(unbroken, tmp_path):
-    flags = f"--run_dir={tmp_path}", "--preset=smoke", "--seeds=0-3", "--steps=5", "--stages=train"
+    flags = f"--run_dir={tmp_path}", *SMOKE, "--seeds=0-3", "--steps=5", "--stages=train"
     result = citc("sweep", *flags, "--device=cpu", env=os.environ | {"JAX_NUM_CPU_DEVICES": "3"})
     assert result.returncode == 0, result.stderr
     assert "4 runs, 3 at a time" in result.stdout

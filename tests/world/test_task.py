@@ -33,6 +33,7 @@ def test_the_best_return_is_one_next_to_the_cheese_and_zero_out_of_reach(gamma):
 
 
 @pytest.mark.parametrize("count", [1, 3])
+@pytest.mark.slow
 def test_subsampled_goals_average_to_the_whole_distribution(count):
     weights = np.random.default_rng(0).dirichlet(np.ones(9)).astype(np.float32)
     goals = jax.device_put(Goals(np.arange(9), weights))
