@@ -5,6 +5,9 @@ EXTRAS ?=
 BIN := $(VENV)/bin
 comma := ,
 INSTALLED := $(VENV)/.installed-$(or $(EXTRAS),cpu)
+PYTEST := $(BIN)/pytest -q -n 2 --dist loadfile
+# All but the heavy tests spend longer compiling than computing.
+UNOPTIMISED := JAX_DISABLE_MOST_OPTIMIZATIONS=1
 REFERENCE := tests/reference/phase1.npz,tests/reference/phase2b.npz,tests/reference/phase3.npz
 
 .PHONY: demo check test lint reference bench gpu
@@ -13,10 +16,11 @@ demo: $(INSTALLED)
 	$(BIN)/citc run
 
 check: lint
-	JAX_DISABLE_MOST_OPTIMIZATIONS=1 $(BIN)/pytest -q -n 2 --dist loadfile -m "not slow"
+	$(UNOPTIMISED) $(PYTEST) -m "not slow"
 
 test: $(INSTALLED)-dev
-	$(BIN)/pytest -q -n 2 --dist loadfile
+	$(UNOPTIMISED) $(PYTEST) -m "not heavy"
+	$(PYTEST) -m heavy
 
 lint: $(INSTALLED)-dev
 	$(BIN)/ruff check .

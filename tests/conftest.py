@@ -7,11 +7,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-os.environ["XLA_FLAGS"] = (
-    "--xla_gpu_deterministic_ops=true --xla_gpu_enable_triton_gemm=false "
-    # Tests spend most of their time compiling.
-    "--xla_backend_optimization_level=1 --xla_llvm_disable_expensive_passes=true"
-)
+os.environ["XLA_FLAGS"] = "--xla_gpu_deterministic_ops=true --xla_gpu_enable_triton_gemm=false"
 os.environ["JAX_NUM_CPU_DEVICES"] = "2"
 os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
 
@@ -28,8 +24,8 @@ def pytest_configure(config):
 
 
 def pytest_itemcollected(item):
-    """The paper's network takes long to compile."""
-    if "finished_run" in item.fixturenames:
+    """Heavy tests are slow, and so is compiling the paper's network."""
+    if item.get_closest_marker("heavy") or "finished_run" in item.fixturenames:
         item.add_marker("slow")
 
 

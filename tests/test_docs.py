@@ -20,7 +20,7 @@ def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
 
 
-@pytest.mark.slow
+@pytest.mark.heavy
 @pytest.mark.parametrize(
     "page",
     [page for page in PAGES if blocks(page, "python") and page.name not in RUN_ELSEWHERE],

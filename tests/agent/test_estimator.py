@@ -97,6 +97,7 @@ def test_table_and_per_step_paths_agree(params, task, runner, capacity):
     assert relative_error(table.gradient, jax.grad(lambda p: -equation_9(p))(params)) < 1e-4
 
 
+@pytest.mark.heavy
 def test_samples_agree_with_the_exact_regret_and_gradient(params, task, runner, exact):
     estimator = Estimator(runner=runner, num_envs=20_000)
     samples = [estimate_regret(key, params, task, estimator) for key in jax.random.split(KEY, 20)]
@@ -104,6 +105,7 @@ def test_samples_agree_with_the_exact_regret_and_gradient(params, task, runner, 
     assert_unbiased([flat(sample.gradient) for sample in samples], exact[1])
 
 
+@pytest.mark.heavy
 def test_the_published_loss_is_unbiased_with_subsampled_goals(params, task, runner, exact):
     estimator = Estimator(runner=runner, num_envs=2000, random_goals=3)
     unrelated = regret_by_goal(task, jnp.full((9, 9, 5, 4), 0.25))
@@ -114,6 +116,7 @@ def test_the_published_loss_is_unbiased_with_subsampled_goals(params, task, runn
     assert_unbiased(gradients, exact[1] / HORIZON)
 
 
+@pytest.mark.heavy
 def test_the_chains_cheap_gradient_is_unbiased_for_the_exact_one(params, task, runner):
     target = exact_target(params, task, Estimator(runner=runner, num_envs=500, random_goals=1))
     sampled = jax.jit(target.cheap.estimate)

@@ -97,12 +97,13 @@ def test_a_missing_gpu_is_an_error(tmp_path):
     assert re.fullmatch("citc: error: no gpu was found.*\n", result.stderr)
 
 
+@pytest.mark.heavy
 def test_the_main_job_prints_no_chatter_and_repeats_no_work(tmp_path):
-    first = citc("run", "--preset=smoke", cwd=tmp_path)
+    first = citc("run", "--preset=smoke", "--checkpoints=2,20", cwd=tmp_path)
     assert first.returncode == 0, first.stderr
     assert (tmp_path / "runs/smoke/figures/staircase.png").read_bytes().startswith(b"\x89PNG")
     assert not chatter(first.stderr)
-    again = citc("run", "--preset=smoke", cwd=tmp_path)
+    again = citc("run", "--preset=smoke", "--checkpoints=2,20", cwd=tmp_path)
     assert again.stdout == first.stdout
     assert not re.search("train|estimat", again.stderr)
 

@@ -19,7 +19,7 @@ from citc_jax.store.weights import read_weights
 from citc_jax.world.regret import exact_regret
 from tests.helpers import interrupt_after
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.heavy
 USUAL = PRESETS["smoke"].of_estimate()
 
 

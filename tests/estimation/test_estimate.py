@@ -7,7 +7,7 @@ import citc_jax
 from citc_jax.slt import driver
 from tests.helpers import contents, interrupt_after
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.heavy
 PUBLISHED = {"protocol": "published"}
 
 

@@ -54,7 +54,7 @@ def regrets_by_goal(tables, gamma):
     return -(value[..., 4] * live).sum(axis=2) / 8
 
 
-@pytest.mark.slow
+@pytest.mark.heavy
 def test_an_llc_and_its_susceptibilities_match_quadrature_and_finite_differences():
     """A bias on fixed logits has three directions that matter, so its posterior integrates."""
     policy = np.random.default_rng(0).dirichlet([2, 2, 2, 2], (9, 9, 5))

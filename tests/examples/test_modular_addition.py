@@ -3,7 +3,7 @@ import pytest
 from examples import modular_addition as example
 
 
-@pytest.mark.slow
+@pytest.mark.heavy
 def test_the_llc_falls_as_memorising_gives_way_to_the_rule():
     seen, unseen = example.split_sums()
     assert not {*map(tuple, seen[0])} & {*map(tuple, unseen[0])}

@@ -11,7 +11,7 @@ import pytest
 from citc_jax.agent.importance import collect, importance_regret
 from tests import oracles
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.heavy
 EXPERIMENTS = Path(__file__).parents[2] / "experiments"
 
 

@@ -57,7 +57,7 @@ def aiming(episodes):
     return gymnax_loss(Target(), lambda w, _: Gaussian(w), episodes=episodes, horizon=1)
 
 
-@pytest.mark.slow
+@pytest.mark.heavy
 @pytest.mark.parametrize(
     ("loss", "exact"),
     [
@@ -74,7 +74,7 @@ def test_the_loss_and_its_gradient_are_unbiased(loss, exact):
     assert (errors < abs(expected) / 50).all()
 
 
-@pytest.mark.slow
+@pytest.mark.heavy
 def test_verdicts_are_honest_where_the_llc_is_known():
     """The loss is |w|² and a constant, so the LLC is 4 × 2nβ ÷ (2 (2nβ + localization))."""
     loss, expected = aiming(64), 4 * 20 / (2 * 21)

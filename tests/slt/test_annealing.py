@@ -16,7 +16,7 @@ def assert_close(table, column, expected):
     assert (np.abs(table[column] - expected) < 4 * table[f"{column}_stderr"]).all()
 
 
-@pytest.mark.slow
+@pytest.mark.heavy
 @pytest.mark.parametrize("nbetas", [[1e4, 0.1, 3, 100], [1e3]])
 def test_a_quadratic_gives_its_closed_forms_far_past_the_gaussian_draws(nbetas):
     table = slt.anneal(BOWL.loss, BOWL.centre, nbetas, localization=1, tolerance=0.02)
@@ -27,7 +27,7 @@ def test_a_quadratic_gives_its_closed_forms_far_past_the_gaussian_draws(nbetas):
     assert (table["free_energy_stderr"] < 2 * 0.02 * table["free_energy"]).all()
 
 
-@pytest.mark.slow
+@pytest.mark.heavy
 def test_the_free_energys_error_matches_its_spread_over_seeds():
     rows = [slt.anneal(BOWL.loss, BOWL.centre, [30], 1, seed=seed).iloc[0] for seed in range(20)]
     truth = np.log1p(30 * CURVATURES).sum() / 2
@@ -35,7 +35,7 @@ def test_the_free_energys_error_matches_its_spread_over_seeds():
     assert 0.5 < np.sqrt(np.mean(np.square(scores))) < 1.45  # The upper end is χ²'s 99.5%.
 
 
-@pytest.mark.slow
+@pytest.mark.heavy
 def test_a_singular_loss_matches_quadrature():
     table = slt.anneal(lambda w: (w[0] * w[1]) ** 2, np.zeros(2), [1, 1e4], 1, tolerance=0.05)
     y = np.linspace(-8, 8, 200_001)  # Given y, x is Gaussian.

@@ -43,7 +43,7 @@ def losses(seed, chains, *, layout=None, block=1000):
     return walk.traces["loss"]
 
 
-@pytest.mark.slow
+@pytest.mark.heavy
 @pytest.mark.parametrize(("kind", "step_size"), KINDS)
 @pytest.mark.parametrize(("nbeta", "localization"), [(3e5, 100.0), (1e5, 300.0), (4e5, 0.0)])
 def test_a_quadratic_gives_its_closed_form(kind, step_size, nbeta, localization):
@@ -68,7 +68,7 @@ def test_metropolis_has_no_bias_at_a_step_size_where_sgld_has_a_known_one():
     assert plain.llc == pytest.approx(15 / (1 - step_size * stiffness / 4), rel=0.01)
 
 
-@pytest.mark.slow
+@pytest.mark.heavy
 def test_metropolis_matches_quadrature_on_a_lopsided_loss_with_a_wall():
     def loss(w):
         return jnp.where(w > 0.8, jnp.nan, w**4 + 0.3 * jnp.sin(3 * w) * w**2)
@@ -95,7 +95,7 @@ def test_metropolis_finds_its_step_size_from_far_off_and_then_keeps_it(start):
     assert "tune the step size" in chains.llc(burn_in=399).note
 
 
-@pytest.mark.slow
+@pytest.mark.heavy
 def test_a_step_follows_the_formula():
     def constant(key, weights):
         return {"loss": jnp.float32(7)}, jnp.full(100_000, 2.0)
@@ -109,7 +109,7 @@ def test_a_step_follows_the_formula():
     assert np.std(chain.position) == pytest.approx(np.sqrt(scale), rel=0.01)
 
 
-@pytest.mark.slow
+@pytest.mark.heavy
 def test_the_standard_error_matches_the_spread_over_seeds():
     results = [
         slt.sample(noisy, CENTRE, SAMPLER, steps=1000, chains=5, seed=seed, takes_key=True).llc(200)
@@ -120,14 +120,14 @@ def test_the_standard_error_matches_the_spread_over_seeds():
     assert 0.6 < spread / reported < 1.5  # The 99% range of F(19, 80), square-rooted.
 
 
-@pytest.mark.slow
+@pytest.mark.heavy
 def test_seeds_share_no_chains_and_more_chains_leave_the_first_alone():
     five, other = losses(0, 5), losses(1, 5)
     assert len(np.unique(np.vstack([five, other])[:, -1])) == 10
     chex.assert_trees_all_close(losses(0, 6)[:5], five, rtol=1e-4)
 
 
-@pytest.mark.slow
+@pytest.mark.heavy
 @pytest.mark.parametrize(("group", "in_turn"), [(1, False), (2, False), (None, False), (1, True)])
 def test_neither_layout_nor_block_size_changes_the_draws(group, in_turn):
     found = losses(0, 5, layout=Layout(mesh_of(jax.devices()), group, in_turn), block=7)
@@ -141,7 +141,7 @@ def test_chains_on_several_devices_never_wait_for_each_other():
     assert not re.search(COLLECTIVES, program)
 
 
-@pytest.mark.slow
+@pytest.mark.heavy
 def test_three_chains_that_tune_themselves_use_no_collective():
     walk = slt.sample(quadratic, CENTRE, slt.CorrectedLangevin(3e5, 100.0), steps=1, chains=3).walk
     assert walk.ensemble.layout.sharers > 1 or jax.local_device_count() == 1
@@ -149,7 +149,7 @@ def test_three_chains_that_tune_themselves_use_no_collective():
     assert not re.search(COLLECTIVES, program)
 
 
-@pytest.mark.slow
+@pytest.mark.heavy
 @pytest.mark.parametrize(("kind", "step_size"), KINDS)
 def test_sampling_leaves_the_callers_weights_alone_and_reuses_no_key(kind, step_size):
     centre, random = jax.device_put(CENTRE), kind in (slt.SGLD, slt.PSGLD)

@@ -29,7 +29,7 @@ def assert_right(result, expected, tolerance):
 
 
 @pytest.mark.parametrize(("nbeta", "led_by_draws"), [(1, True), (1e4, False)])
-@pytest.mark.slow
+@pytest.mark.heavy
 def test_chains_run_until_the_tolerance_is_met(nbeta, led_by_draws):
     sampler = slt.CorrectedLangevin(nbeta, 1)
     loose, tight = (slt.sample(BOWL.loss, BOWL.centre, sampler, tolerance=x) for x in (None, 0.01))
@@ -39,7 +39,7 @@ def test_chains_run_until_the_tolerance_is_met(nbeta, led_by_draws):
     assert (tight.llc().gaussian_share > 0.5) == led_by_draws
 
 
-@pytest.mark.slow
+@pytest.mark.heavy
 @pytest.mark.parametrize("nbeta", [3, 30])
 def test_a_wrong_and_noisy_gradient_leaves_the_chains_exact(nbeta):
     sampler = slt.CorrectedLangevin(nbeta, 1, gaussian_pairs=0)
@@ -49,7 +49,7 @@ def test_a_wrong_and_noisy_gradient_leaves_the_chains_exact(nbeta):
     assert_right(chains.llc(500), BOWL.expected(nbeta), 0.02)
 
 
-@pytest.mark.slow
+@pytest.mark.heavy
 @pytest.mark.parametrize(("nbeta", "exact_gradient"), [(20, False), (1e5, True)])
 def test_batches_serve_while_they_are_the_better_buy(nbeta, exact_gradient):
     sampler = slt.CorrectedLangevin(nbeta, 10)
@@ -67,7 +67,7 @@ def test_all_is_frozen_before_draws_count():
     assert 0.6 < result.acceptance < 0.97
 
 
-@pytest.mark.slow
+@pytest.mark.heavy
 def test_the_preconditioner_makes_a_badly_scaled_loss_as_cheap_as_a_round_one():
     problem = known.quadratic(np.geomspace(1, 1e6, 10))
     chains = slt.sample(problem.loss, problem.centre, slt.CorrectedLangevin(100, 1), steps=1000)
@@ -76,14 +76,14 @@ def test_the_preconditioner_makes_a_badly_scaled_loss_as_cheap_as_a_round_one():
     assert np.sqrt(np.mean(chains.traces["distance"][:, 500:] ** 2)) == pytest.approx(distance, 0.1)
 
 
-@pytest.mark.slow
+@pytest.mark.heavy
 @pytest.mark.parametrize("problem", known.polynomials()[1::3], ids=lambda problem: problem.name)
 def test_singular_losses_match_quadrature(problem):
     chains = slt.sample(problem.loss, problem.centre, slt.CorrectedLangevin(1e4, 1), tolerance=0.03)
     assert_right(chains.llc(), problem.expected(1e4), 0.03)
 
 
-@pytest.mark.slow
+@pytest.mark.heavy
 @pytest.mark.parametrize("nbeta", [3, 1e3], ids=["warm", "cold"])
 def test_95_percent_intervals_cover_the_answer_about_that_often(nbeta):
     sampler = slt.CorrectedLangevin(nbeta, 1)
@@ -94,7 +94,7 @@ def test_95_percent_intervals_cover_the_answer_about_that_often(nbeta):
     assert scores.std() > 0.5, "the errors are far too wide"
 
 
-@pytest.mark.slow
+@pytest.mark.heavy
 def test_extended_chains_equal_unbroken_ones_and_a_fifth_chain_leaves_four_alone():
     def sample(**options):
         return slt.sample(BOWL.loss, BOWL.centre, slt.CorrectedLangevin(3, 1), **options)
@@ -108,7 +108,7 @@ def test_extended_chains_equal_unbroken_ones_and_a_fifth_chain_leaves_four_alone
     )
 
 
-@pytest.mark.slow
+@pytest.mark.heavy
 def test_an_estimate_of_nothing_gives_up_early():
     """At this slope, what the loss gains by curvature it loses by training."""
     sampler = slt.CorrectedLangevin(1, 1)
@@ -117,7 +117,7 @@ def test_an_estimate_of_nothing_gives_up_early():
     assert max(chains.length) < 2000
 
 
-@pytest.mark.slow
+@pytest.mark.heavy
 def test_gaussian_draws_on_a_plateau_do_not_outvote_chains_in_the_well():
     def well(w):
         return 1 - jnp.exp(-50 * jnp.sum(w**2))
@@ -134,7 +134,7 @@ def two_layers(w):
     return jnp.mean((jax.nn.relu(X[:64] @ w["first"] + w["bias"]) @ w["second"] - Y[:64]) ** 2)
 
 
-@pytest.mark.slow
+@pytest.mark.heavy
 @pytest.mark.parametrize("sampler", [slt.CorrectedLangevin(2, 50), slt.PSGLD(2, 50, 1e-4)])
 def test_a_relative_localization_does_not_see_a_rescaling(sampler):
     rng = np.random.default_rng(1)
@@ -150,7 +150,7 @@ def test_a_relative_localization_does_not_see_a_rescaling(sampler):
     assert not np.allclose(*(traces(w, "absolute")["loss"] for w in (weights, rescaled)), rtol=0.1)
 
 
-@pytest.mark.slow
+@pytest.mark.heavy
 def test_a_relative_localization_has_each_tensors_own_width():
     centre, sampler = [np.full(3, 2.0), np.full(2, 0.1)], slt.CorrectedLangevin(10, 4)
 

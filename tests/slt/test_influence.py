@@ -43,7 +43,7 @@ def assert_agrees(found, stderr, expected, share):
     assert 0.3 < np.sqrt(np.mean(((found - expected) / stderr) ** 2)) < 2.5
 
 
-@pytest.mark.slow
+@pytest.mark.heavy
 @pytest.mark.parametrize(
     ("loss", "sampler", "queries", "options"),
     [

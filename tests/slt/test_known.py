@@ -86,7 +86,7 @@ def test_quadrature_tends_to_the_stated_llc_as_the_multiplicity_predicts(name):
     assert problem.expected(nbeta) == pytest.approx(limit, rel=0.02)
 
 
-@pytest.mark.slow
+@pytest.mark.heavy
 @pytest.mark.parametrize(
     "problem",
     [known.quadratic(np.geomspace(1e-3, 1, 20)), *map(POLYNOMIALS.get, SAMPLED)],
@@ -98,7 +98,7 @@ def test_chains_give_the_exact_value_at_a_finite_nbeta(problem):
     assert abs(row["llc"] - problem.expected(100)) < 4 * row["stderr"] < 0.1 * row["llc"]
 
 
-@pytest.mark.slow
+@pytest.mark.heavy
 def test_a_deep_linear_network_is_within_a_tenth_of_aoyagis_formula():
     problem = known.deep_linear((6, 5, 4, 5, 6), 2)
     row = measure(problem, ratio=10_000)
@@ -111,13 +111,13 @@ def test_the_generalisation_error_of_one_map_is_half_its_square():
     assert np.mean(errors) == pytest.approx(np.sum(matrix**2) / 2, rel=0.03)
 
 
-@pytest.mark.slow
+@pytest.mark.heavy
 def test_the_generalisation_error_is_the_llc_over_n_and_not_half_the_weights():
     row = generalisation.measure(n=300, data_sets=25)
     assert abs(row["n_times_error"] - 3 / 2) < 3 * row["stderr"] < 9 / 2 - row["n_times_error"]
 
 
-@pytest.mark.slow
+@pytest.mark.heavy
 @pytest.mark.parametrize(
     ("widths", "rank", "steps"), [((6, 5, 4, 5, 6), 2, 50_000), ((10, 10, 10, 10), 3, 33_333)]
 )

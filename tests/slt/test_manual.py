@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 
-@pytest.mark.slow
+@pytest.mark.heavy
 def test_the_examples_run_and_are_right(tmp_path, monkeypatch):
     page = (Path(__file__).parents[2] / "docs" / "guides" / "any-loss.md").read_text()
     monkeypatch.chdir(tmp_path)

@@ -10,7 +10,7 @@ import citc_jax
 from citc_jax import UserError
 from citc_jax.cli.main import execute
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.heavy
 LAYOUT = "#######\r\n#.#.#.#\r\n#..C###\r\n#######\r\n"
 
 

@@ -5,7 +5,7 @@ from citc_jax import UserError
 from examples import own_network, own_world, supervised_llc
 from tests.helpers import contents
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.heavy
 
 
 def assert_learnt_and_reported(path):
