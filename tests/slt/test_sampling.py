@@ -25,9 +25,10 @@ def sample(sampler=EXACT, **options):
     return slt.sample(squared_error, PARAMS, sampler, **{"data": (X, Y), "steps": 8000} | options)
 
 
-@pytest.mark.slow
+@pytest.mark.heavy
 def test_wbic_of_a_regular_model_is_bic():
-    chains = sample()
+    chains = sample(steps=160_000)
+    assert 3 * chains.llc().stderr < 0.05 * D / 2, "too noisy to show anything"
     bic = np.sum((X @ FIT - Y) ** 2) / 2 + D / 2 * np.log(N)
     assert chains.wbic(N) == pytest.approx(bic, abs=0.05 * D / 2 * np.log(N))
     with pytest.raises(UserError, match="n / log n"):
